@@ -1,0 +1,4 @@
+# Dabney, Ostrovski et al. 2018.
+defaults: [qr, _self_]
+name: iqn
+head: iqn

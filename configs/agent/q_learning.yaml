@@ -1,0 +1,2 @@
+defaults: [/tabular_settings@_here_, _self_]
+algorithm: q_learning

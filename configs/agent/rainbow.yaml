@@ -1,0 +1,8 @@
+# Hessel et al. 2018.
+defaults: [dueling, _self_]
+name: rainbow
+n_step: 3
+head: c51
+noisy: true
+epsilon: {start: {atari: 0.0, other: 1.0}, end: 0.0}
+replay: {prioritized: true}

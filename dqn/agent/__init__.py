@@ -1,0 +1,1 @@
+"""The learner and its parts. The equations are in `targets.py` and `losses.py`."""

@@ -1,0 +1,85 @@
+"""The layers that PyTorch lacks. All start from Xavier-uniform weights and zero biases."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Dense(nn.Linear):
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor, noise: bool = False) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+
+class NoisyDense(Dense):
+    """Weights μ + σ ε, with factorised ε drawn for each pass (Fortunato et al. 2018)."""
+
+    def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
+        super().__init__(inputs, outputs)
+        self.weight_sigma = nn.Parameter(torch.full_like(self.weight, sigma / inputs**0.5))
+        self.bias_sigma = nn.Parameter(torch.full_like(self.bias, sigma / inputs**0.5))
+
+    def reset_parameters(self) -> None:
+        nn.Linear.reset_parameters(self)  # uniform within ±1/√inputs, as in the paper
+
+    def forward(self, input: Tensor, noise: bool = False) -> Tensor:
+        mean = super().forward(input)
+        if not noise:
+            return mean
+        draw = torch.randn(self.in_features + self.out_features, device=input.device)
+        draw = (draw.sign() * draw.abs().sqrt()).to(mean.dtype)
+        e_in, e_out = draw.split([self.in_features, self.out_features])
+        # x (σ ⊙ ε_out ε_inᵀ)ᵀ, without building that matrix.
+        return mean + F.linear(input * e_in, self.weight_sigma, self.bias_sigma) * e_out
+
+
+class Conv(nn.Conv2d):
+    """A convolution of `scale * input`. Scaling the few weights spares a pass over the pixels."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, stride: int, padding: int, scale: float = 1
+    ) -> None:
+        super().__init__(inputs, outputs, kernel, stride, padding)
+        self.scale = scale
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        assert self.bias is not None
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight if self.scale == 1 else self.weight * self.scale
+        return F.conv2d(input, weight, self.bias, self.stride, self.padding)
+
+
+class SpectralConv(Conv):
+    """A 3×3 convolution divided by its largest singular value (Miyato et al. 2018).
+
+    PyTorch's own wrapper would run its power iteration in bfloat16 under autocast.
+    """
+
+    u: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, 3, 1, 1)
+        self.register_buffer("u", torch.linalg.svd(self.weight.detach().flatten(1)).U[:, 0].clone())
+
+    def forward(self, input: Tensor) -> Tensor:
+        matrix = self.weight.flatten(1)
+        with torch.no_grad():  # sums of products stay float32, unlike matrix products
+            v = F.normalize((matrix * self.u[:, None]).sum(0), dim=0)
+            u = F.normalize((matrix * v).sum(1), dim=0)
+            if self.training:
+                self.u.copy_(u)
+        largest = (u[:, None] * matrix * v).sum()
+        return F.conv2d(input, self.weight / largest, self.bias, padding=1)
+
+
+class FlattenPixels(nn.Module):
+    """Flatten in channels-last order, which needs no copy."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.permute(0, 2, 3, 1).flatten(1)

@@ -1,0 +1,82 @@
+"""Optimisers whose whole state, the rate included, is tensors that exist from the start.
+
+A CUDA graph needs that. It also spares the second that `torch.optim` spends importing a compiler.
+"""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+
+class Optimizer(ABC):
+    def __init__(self, parameters: dict[str, Tensor], lr: float, eps: float) -> None:
+        self._names, self._parameters = list(parameters), list(parameters.values())
+        self._eps = eps
+        self.lr = torch.tensor(lr, device=self._parameters[0].device)
+        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._count = torch.zeros_like(self.lr)
+
+    def tensors(self) -> dict[str, Tensor]:
+        groups = {"mean": self._means, "square": self._squares}
+        return {"count": self._count} | {
+            f"{name}.{kind}": tensor
+            for kind, group in groups.items()
+            for name, tensor in zip(self._names, group, strict=True)
+        }
+
+    @abstractmethod
+    def step(self, gradients: list[Tensor]) -> None:
+        """Call without autograd. Each gradient has its parameter's memory layout."""
+
+
+class Adam(Optimizer):
+    """PyTorch's fused kernel: one pass over all the weights."""
+
+    def step(self, gradients: list[Tensor]) -> None:
+        self._count += 1
+        torch._fused_adam_(
+            self._parameters,
+            gradients,
+            self._means,
+            self._squares,
+            [],
+            [self._count] * len(gradients),
+            lr=self.lr,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=self._eps,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class RMSProp(Optimizer):
+    """θ ← θ − lr g / √(E[g²] − E[g]² + ε) (Mnih et al. 2015). PyTorch's has ε outside the root."""
+
+    DECAY = 0.95
+
+    def step(self, gradients: list[Tensor]) -> None:
+        for parameter, gradient, mean, square in zip(
+            self._parameters, gradients, self._means, self._squares, strict=True
+        ):
+            mean.lerp_(gradient, 1 - self.DECAY)
+            square.mul_(self.DECAY).addcmul_(gradient, gradient, value=1 - self.DECAY)
+            variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0)
+            parameter.addcmul_(variance.add_(self._eps).rsqrt_().mul_(gradient), -self.lr)
+
+
+OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {"adam": Adam, "rmsprop": RMSProp}
+
+
+def norm(gradients: list[Tensor]) -> Tensor:
+    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+
+
+def clip_norm(gradients: list[Tensor], largest: float) -> Tensor:
+    """Scale the gradients, in place, to at most this norm. Returns the norm that they had."""
+    before = norm(gradients)
+    torch._foreach_mul_(gradients, before.clamp(min=largest).reciprocal_().mul_(largest))
+    return before

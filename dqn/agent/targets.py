@@ -1,0 +1,78 @@
+"""What Q(s, a) is moved towards.
+
+A rule gets a batch and the two networks, as functions from observations to `Values`.
+`batch.discount` is γ, or 0 at a terminal state. With n-step returns it is γⁿ, and `batch.reward`
+is the discounted sum of the n rewards. No gradient flows through a rule.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from dqn.agent.values import Values
+from dqn.batch import Batch
+from dqn.settings import Agent
+
+QFunction = Callable[[Tensor], Values]
+TargetRule = Callable[[Batch, QFunction, QFunction], Values]
+
+
+def bellman(batch: Batch, q_online: QFunction, q_target: QFunction) -> Values:
+    """r + γ max Q_target(s′, ·)  (Mnih et al. 2015)."""
+    return batch.reward + batch.discount * q_target(batch.next_observation).max()
+
+
+def double(batch: Batch, q_online: QFunction, q_target: QFunction) -> Values:
+    """r + γ Q_target(s′, argmax Q_online(s′, ·))  (van Hasselt et al. 2016)."""
+    best = q_online(batch.next_observation).argmax()
+    return batch.reward + batch.discount * q_target(batch.next_observation).at(best)
+
+
+def sarsa(batch: Batch, q_online: QFunction, q_target: QFunction) -> Values:
+    """r + γ Q_target(s′, a′), with the a′ that was taken; after a time limit, the greedy one."""
+    following = q_target(batch.next_observation)
+    taken = torch.where(batch.next_action >= 0, batch.next_action, following.argmax())
+    return batch.reward + batch.discount * following.at(taken)
+
+
+def munchausen(
+    batch: Batch,
+    q_online: QFunction,
+    q_target: QFunction,
+    *,
+    alpha: float,
+    tau: float,
+    clip: float,
+    double: bool = False,
+) -> Values:
+    """r + α τ log π(a|s) + γ Σ π(a′|s′) (Q_target(s′, a′) − τ log π(a′|s′)).
+
+    π is softmax(Q_target / τ) (Vieillard et al. 2020). With `double`, the online network
+    gives π in s′.
+    """
+    log_policy = (q_target(batch.observation).q / tau).log_softmax(1)
+    bonus = alpha * (tau * log_policy.gather(1, batch.action[:, None])[:, 0]).clamp(min=clip)
+    following = q_target(batch.next_observation)
+    chooser = q_online(batch.next_observation) if double else following
+    next_log_policy = (chooser.q / tau).log_softmax(1)
+    next_policy = next_log_policy.exp()
+    entropy = -(next_policy * next_log_policy).sum(1)
+    return batch.reward + bonus + batch.discount * (following.under(next_policy) + tau * entropy)
+
+
+def choose_target(settings: Agent) -> TargetRule:
+    if settings.munchausen:
+        return partial(
+            munchausen,
+            alpha=settings.munchausen_alpha,
+            tau=settings.munchausen_tau,
+            clip=settings.munchausen_clip,
+            double=settings.double,
+        )
+    if settings.double:
+        return double
+    # A Monte Carlo return is an n-step return that reaches the episode's end, where the discount
+    # is 0. Only where a time limit cuts it short does the Bellman term remain.
+    return sarsa if settings.target == "sarsa" else bellman

@@ -1,0 +1,63 @@
+"""A prediction of the return that reads the same for every head."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+
+@dataclass(slots=True)
+class Values:
+    """The return, as `n` weighted atoms. The scalar head has one atom, which is Q itself.
+
+    A network gives `[batch, actions, n]`. Choosing the action leaves `[batch, n]`, which can be
+    scaled and shifted by `[batch]` tensors: `reward + discount * values`.
+    """
+
+    atoms: Tensor
+    log_probs: Tensor | None = None  # like `atoms`; None where all weigh the same
+    fractions: Tensor | None = None  # `[batch, n]`: which quantile each atom is
+
+    @property
+    def q(self) -> Tensor:
+        """The expected return: `[batch, actions]`, or `[batch]` once the action is chosen."""
+        if self.log_probs is not None:
+            return (self.atoms * self.log_probs.exp()).sum(-1)
+        return self.atoms.squeeze(-1) if self.atoms.shape[-1] == 1 else self.atoms.mean(-1)
+
+    def at(self, action: Tensor) -> Values:
+        """Q(s, a) for one action in each state."""
+        index = action.view(-1, 1, 1).expand(-1, 1, self.atoms.shape[-1])
+        log_probs = None if self.log_probs is None else self.log_probs.gather(1, index).squeeze(1)
+        return Values(self.atoms.gather(1, index).squeeze(1), log_probs, self.fractions)
+
+    def argmax(self) -> Tensor:
+        return self.q.argmax(1)
+
+    def max(self) -> Values:
+        """max_a Q(s, a)."""
+        return self.at(self.argmax())
+
+    def under(self, policy: Tensor) -> Values:
+        """Σ_a π(a|s) Q(s, a), for a policy `[batch, actions]`."""
+        weights = policy[:, :, None]
+        if self.log_probs is None:
+            return Values((weights * self.atoms).sum(1), None, self.fractions)
+        return Values(self.atoms[:, 0], (weights.log() + self.log_probs).logsumexp(1))
+
+    def __add__(self, shift: Tensor) -> Values:
+        return Values(self.atoms + shift.unsqueeze(-1), self.log_probs, self.fractions)
+
+    def __mul__(self, scale: Tensor) -> Values:
+        return Values(self.atoms * scale.unsqueeze(-1), self.log_probs, self.fractions)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    @classmethod
+    def __torch_function__(cls, op: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+        # Without this, `tensor * values` gets to `__rmul__` by way of a slow C++ exception.
+        reflected = {"add": cls.__add__, "mul": cls.__mul__}.get(op.__name__)
+        return reflected(args[1], args[0]) if reflected and not kwargs else NotImplemented

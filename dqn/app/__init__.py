@@ -1,0 +1,1 @@
+"""The top floor: all that knows Hydra, TensorBoard, the terminal or a run directory."""

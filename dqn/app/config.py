@@ -1,0 +1,202 @@
+"""From plain data to a validated `Config`, and back."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import TypeAdapter, ValidationError
+
+import tabular.settings
+from dqn.envs.games import find_game
+from dqn.errors import BadInput, did_you_mean
+from dqn.settings import STRICT, Agent, Config
+
+KINDS = {"atari", "other", "tabular"}
+RESUMABLE = (
+    *("steps", "device", "threads", "precision", "agent.replay.store"),
+    *("eval.*", "checkpoint.*", "log.*"),
+)
+
+
+def validate(data: dict[str, Any]) -> Config:
+    """Choose the values for this kind of run, and check every key."""
+    is_tabular = isinstance(data.get("agent"), dict) and "algorithm" in data["agent"]
+    env = data.get("env")
+    is_atari = isinstance(env, str) and find_game(env) is not None
+    kind = "tabular" if is_tabular else "atari" if is_atari else "other"
+    data = {key: v if key == "env_kwargs" else _for_kind(v, kind) for key, v in data.items()}
+    config = _parse(Config, data, prefix="")
+    schema = tabular.settings.Settings if is_tabular else Agent
+    config = dataclasses.replace(config, agent=_parse(schema, config.agent, prefix="agent."))
+    if game := find_game(config.env, config.atari.protocol):
+        atari = dataclasses.replace(config.atari, protocol=game[1])
+        config = dataclasses.replace(config, env=game[0], atari=atari)
+    _check_together(config, is_atari)
+    return config
+
+
+def _for_kind(value: Any, kind: str) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value and value.keys() <= KINDS:
+        return value.get(kind, value.get("other"))
+    return {key: _for_kind(item, kind) for key, item in value.items()}
+
+
+@cache
+def _adapter(schema: type) -> TypeAdapter:
+    return TypeAdapter(tuple[schema], config=STRICT)  # type: ignore[valid-type]
+
+
+def _parse(schema: type, data: Any, prefix: str) -> Any:
+    try:
+        (parsed,) = _adapter(schema).validate_python([data])
+    except ValidationError as error:
+        raise BadInput(_explain(error.errors(), schema, prefix)) from None
+    given = flatten(data)
+    for key, value in flatten(dataclasses.asdict(parsed)).items():
+        if isinstance(given.get(key), bool) and not isinstance(value, bool):
+            raise BadInput(f"{prefix}{key}={given[key]}: should be a number.")
+    return parsed
+
+
+def _explain(errors: list[Any], schema: type, prefix: str) -> str:
+    """One sentence on the first bad key. An unknown key comes first: it explains a missing one."""
+    first = min(errors, key=lambda error: error["type"] != "unexpected_keyword_argument")
+    path = ".".join(map(str, first["loc"][1:]))
+    if first["type"] == "unexpected_keyword_argument":
+        return unknown_key(prefix + path, list(keys_of(schema, prefix)))
+    if first["type"] == "missing":
+        return f"The configuration lacks the key {prefix}{path}."
+    # A choice of types reports once for each type, with the type's name after the key.
+    key = next((k for k in keys_of(schema) if f"{path}.".startswith(f"{k}.")), None)
+    if key is None and first["type"] == "value_error":  # a check across a section's keys
+        reason = str(first["ctx"]["error"]).removesuffix(".")
+        return f"{'' if reason.startswith(prefix) else prefix}{reason}."
+    key = key or path
+    reasons = {
+        error["msg"].removeprefix("Input ").removeprefix("Value error, "): None
+        for error in errors
+        if f"{'.'.join(map(str, error['loc'][1:]))}.".startswith(f"{key}.")
+    }
+    allowed = ", or ".join(reasons or ["should be a section of keys"]).replace("or should be", "or")
+    return f"{(prefix + key).rstrip('.')}={first['input']}: {allowed}."
+
+
+def unknown_key(key: str, known: Sequence[str]) -> str:
+    same_end = [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
+    hint = f" Did you mean {same_end[0]}?" if len(same_end) == 1 else did_you_mean(key, known)
+    return f"There is no key {key}.{hint or ' `dqn train --help` lists the keys.'}"
+
+
+def keys_of(schema: Any, prefix: str = "") -> Iterator[str]:
+    for field in dataclasses.fields(schema):
+        if dataclasses.is_dataclass(field.type):
+            yield from keys_of(field.type, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name
+
+
+def _check_together(config: Config, is_atari: bool) -> None:
+    if not is_atari and config.atari.protocol != "auto" and ":" in config.env:
+        raise BadInput(
+            f"atari.protocol={config.atari.protocol} cannot apply to env={config.env}, which "
+            "makes its own environment."
+        )
+    if config.is_tabular:
+        if is_atari:
+            raise BadInput(
+                f"agent={config.agent.algorithm} is tabular, and env={config.env} gives pixels. "
+                "Choose an environment with discrete states, such as Taxi-v4, or a deep agent."
+            )
+        if config.num_envs != 1:
+            raise BadInput(f"num_envs={config.num_envs}: a tabular agent has one environment.")
+        if config.device.startswith("cuda"):
+            raise BadInput(f"device={config.device}: a tabular agent runs on the CPU.")
+        return
+    least = (config.agent.horizon + (4 if is_atari else 1)) * config.num_envs
+    if config.agent.replay.capacity < least:
+        raise BadInput(
+            f"agent.replay.capacity={config.agent.replay.capacity}: should be at least {least}, to "
+            f"hold one {config.agent.horizon}-step transition of {config.num_envs} environments."
+        )
+
+
+def flatten(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` → `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in data.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def agent_name(config: Config) -> str:
+    return config.agent.algorithm if config.is_tabular else config.agent.name
+
+
+def protocol(config: Config) -> str | None:
+    return config.atari.protocol if find_game(config.env) else None
+
+
+def to_yaml(config: Config) -> str:
+    """Without `run_dir`, so that the text repeats the run in a new directory."""
+    data = dataclasses.asdict(config) | {"run_dir": None}
+    try:
+        # OmegaConf quotes the strings that it would read back as numbers; PyYAML would not.
+        return OmegaConf.to_yaml(yaml.safe_load(yaml.safe_dump(data, sort_keys=False)))
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise BadInput(
+            "env_kwargs should hold only numbers, text, lists and mappings. For other arguments, "
+            "give a function as env."
+        ) from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Interpolations stay text, so a stranger's file runs no resolver."""
+    try:
+        loaded = OmegaConf.create(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, AssertionError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise BadInput(f"{path} cannot be read: {' '.join(str(error).split())}") from None
+    if not isinstance(loaded, DictConfig):
+        raise BadInput(f"{path} should hold a mapping of keys to values.")
+    return OmegaConf.to_container(loaded, resolve=False)  # type: ignore[return-value]
+
+
+def may_change(key: str) -> bool:
+    """Whether a resumed run may have another value for this key."""
+    return any(fnmatchcase(key, pattern) for pattern in RESUMABLE)
+
+
+def for_resume(config: Config, overrides: Sequence[str]) -> Config:
+    """Apply `KEY=VALUE` overrides, and refuse those that would make it another run."""
+    data = dataclasses.asdict(config)
+    before = flatten(data)
+    for override in overrides:
+        key, equals, text = override.lstrip("+").partition("=")
+        if not equals:
+            raise BadInput(f"{override} should have the form KEY=VALUE, as in steps=2e7.")
+        if key not in before and key != "agent":
+            raise BadInput(unknown_key(key, list(before)))
+        try:
+            value = OmegaConf.to_container(OmegaConf.from_dotlist([f"v={text}"]))["v"]  # type: ignore[index,call-overload]
+        except (yaml.YAMLError, OmegaConfBaseException):
+            raise BadInput(f"{override}: the value cannot be read.") from None
+        if may_change(key):
+            *sections, last = key.split(".")
+            section = data
+            for name in sections:
+                section = section[name]
+            section[last] = value
+        elif value != (old := before.get(key, agent_name(config))):
+            raise BadInput(
+                f"{override} would corrupt the run, which was made with {key}={old}. "
+                f"A resume may change {', '.join(RESUMABLE)}."
+            )
+    return validate(data)

@@ -1,0 +1,167 @@
+"""Assembling a deep agent from a configuration."""
+
+import logging
+import random
+from contextlib import ExitStack
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from dqn.agent.learner import Learner
+from dqn.agent.torsos import network_name
+from dqn.app import machine, networks
+from dqn.app.environments import make_envs
+from dqn.app.job import Row
+from dqn.app.policy import Policy, read_weights
+from dqn.app.run import Run
+from dqn.app.user_code import UserCode
+from dqn.device import choose_bfloat16, choose_device
+from dqn.envs.gym import GymEnvs
+from dqn.envs.vector import VectorEnv
+from dqn.errors import BadInput
+from dqn.replay.buffer import ReplayBuffer, Ring
+from dqn.replay.priorities import Priorities
+from dqn.replay.stores import FrameStore, LZ4Store, RawStore, compress
+from dqn.settings import Agent, Config
+from dqn.trainer import Trainer
+
+if TYPE_CHECKING:
+    from tabular.truth import Truth
+
+logger = logging.getLogger(__name__)
+
+SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
+BLOCK_BYTES = 120  # Python's own memory for one compressed frame
+GPU_SHARE = 0.75  # of a GPU's memory that raw frames may take
+MOST_STATES_COMPARED = 10_000
+
+
+class DeepJob:
+    def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
+        self._config, settings = config, config.agent
+        device = choose_device(config.device)
+        random.seed(config.seed)
+        np.random.seed(config.seed)  # noqa: NPY002 (users' environments may draw from it)
+        env_seed, exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
+        cores = machine.usable_cores() if config.threads == "auto" else config.threads
+        envs = make_envs(config, code, config.num_envs, env_seed, cores)
+        cleanup.callback(envs.close)
+
+        name = network_name(settings, envs.layout)
+        threads = 1 if config.threads == "auto" and name == "mlp" else cores
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        if device.type == "cuda":
+            cleanup.enter_context(torch.cuda.device(device))
+            cleanup.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+        torch.manual_seed(config.seed)
+        bfloat16 = choose_bfloat16(config.precision, name, device)
+        network = networks.make_network(settings, envs.layout, code, True, bfloat16).to(device)
+        learner = Learner(network, settings, code.find("agent.target", settings.target))
+
+        try:
+            envs.reset()
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise BadInput(f"env={config.env} cannot be reset: {cause}") from error
+        self.replay = make_replay(settings, envs, device)
+        self.trainer = Trainer(envs, learner, self.replay, settings, exploration_seed)
+        self.policy().describe_spaces()  # refuses now what could not be saved later
+        kernels = torch.backends.cpu.get_cpu_capability()
+        self.machine = {
+            "device": str(device),
+            "hardware": torch.cuda.get_device_name(device)
+            if device.type == "cuda"
+            else f"{machine.processor()} ({kernels})",
+            "precision": "bfloat16" if bfloat16 else "float32",
+            "threads": threads,
+            "replay_device": str(self.replay.device),
+        }
+
+    @property
+    def steps(self) -> int:
+        return self.trainer.steps
+
+    @property
+    def updates(self) -> int:
+        return self.trainer.updates
+
+    def advance(self, until: int) -> list[Row]:
+        finished = self.trainer.step()
+        return [(self.steps, episode.score, episode.length) for episode in finished]
+
+    def metrics(self) -> dict[str, float]:
+        metrics = self.trainer.metrics()
+        if self._truth is not None:
+            states = np.arange(self._truth.mdp.states)[:, None]
+            figures = self._truth.compare(networks.q_values(self.trainer.learner.online, states))
+            metrics |= {f"truth/{name}": value for name, value in figures.items()}
+        return metrics
+
+    @cached_property
+    def _truth(self) -> "Truth | None":
+        envs, settings = self.trainer.envs, self._config.agent
+        if not isinstance(envs, GymEnvs) or not 0 < envs.layout.states <= MOST_STATES_COMPARED:
+            return None
+        import tabular
+
+        mdp = None if settings.clip_rewards else tabular.model_of(envs.envs[0])
+        return None if mdp is None else tabular.Truth(mdp, settings.gamma)
+
+    def policy(self) -> Policy:
+        envs, q_values = self.trainer.envs, partial(networks.q_values, self.trainer.learner.online)
+        return Policy(self._config, envs.observation_space, envs.action_space, q_values)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return networks.weights_of(self.trainer.learner.online)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.trainer.state_dict()
+
+    def begin(self, state: dict[str, Any] | None) -> bool:
+        if state is not None:
+            return self.trainer.load_state_dict(state)
+        if source := self._config.agent.warm_start:
+            weights = read_weights(Run.open(source))[0]
+            networks.set_weights(self.trainer.learner.online, weights, f"agent.warm_start={source}")
+            self.trainer.learner.sync_target()
+        return True
+
+
+def make_replay(settings: Agent, envs: VectorEnv, device: torch.device) -> ReplayBuffer:
+    ring, store = _make_store(settings, envs, device)
+    priorities = None
+    if settings.replay.prioritized:
+        priorities = Priorities(ring.size, settings.replay.alpha, store.device)
+    return ReplayBuffer(ring, envs.layout, store, settings.gamma, settings.horizon, priorities)
+
+
+def _make_store(settings: Agent, envs: VectorEnv, device: torch.device) -> tuple[Ring, FrameStore]:
+    layout, capacity, choice = envs.layout, settings.replay.capacity, settings.replay.store
+    frames = torch.from_numpy(envs.observation[:, -layout.frame_shape[0] :])
+    ring = Ring(capacity, envs.count, envs.shortest_time_limit)
+    raw = ring.blank * frames[0].nbytes + ring.size * SLOT_BYTES
+    if device.type == "cuda" and choice != "lz4":
+        room = GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
+        if choice == "raw" or raw <= room:
+            _require(raw, room, capacity, "this GPU has room for")
+            try:
+                return ring, RawStore(ring.blank + 1, layout, device)
+            except torch.OutOfMemoryError:
+                logger.warning("The GPU's memory is taken, so the replay stays in host memory.")
+    elif choice == "raw" or (choice == "auto" and layout.kind != "image"):
+        _require(raw, machine.usable_memory(), capacity, "this process may use")
+        return ring, RawStore(ring.blank + 1, layout, device)
+    block = sum(map(len, compress(frames))) / len(frames) + BLOCK_BYTES + SLOT_BYTES
+    _require(capacity * block, machine.usable_memory(), capacity, "this process may use")
+    return ring, LZ4Store(layout)
+
+
+def _require(needed: float, available: float, capacity: int, whose: str) -> None:
+    if needed > available:
+        raise BadInput(
+            f"agent.replay.capacity={capacity} needs about {needed / 1e9:,.1f} GB, and {whose} "
+            f"{available / 1e9:,.1f} GB. Use less than {int(capacity * available / needed):,}."
+        )

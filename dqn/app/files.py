@@ -1,0 +1,102 @@
+"""Files that are whole or absent, and arrays that prove themselves undamaged."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from dqn.errors import BadInput
+
+FORMAT = 1
+_ARRAY = "$array"
+
+
+class DamagedFile(BadInput):
+    pass
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Any]:
+    """A binary file that takes the place of `path` once it is whole and on the disk."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if sys.platform != "win32":  # the new name is durable only once its directory is
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def check_format(version: object, path: Path) -> None:
+    if version != FORMAT:
+        raise BadInput(
+            f"{path} has format {version}, and this release reads format {FORMAT}. Upgrade dqn-lab."
+        )
+
+
+def write_tree(path: Path, tree: dict[str, Any]) -> str:
+    """Save nested dicts and lists of arrays and JSON values as safetensors; give the checksum."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def lift(node: Any, name: str) -> Any:
+        if isinstance(node, np.ndarray):
+            arrays[name] = np.asarray(node, order="C")
+            return {_ARRAY: name}
+        if isinstance(node, dict | list | tuple):
+            items = node.items() if isinstance(node, dict) else enumerate(node)
+            lifted = {key: lift(item, f"{name}/{key}".removeprefix("/")) for key, item in items}
+            return lifted if isinstance(node, dict) else list(lifted.values())
+        return node
+
+    text = json.dumps({"format": FORMAT, "tree": lift(tree, "")})
+    checksum = _checksum(text, arrays)
+    with replacing(path) as file:
+        # One entry, because safetensors writes several in an order that varies.
+        file.write(save(arrays, metadata={"dqn-lab": checksum + text}))
+    return checksum
+
+
+def read_tree(path: Path, expected: str | None = None) -> dict[str, Any]:
+    if not path.is_file():
+        raise DamagedFile(f"{path} is missing.")
+    try:
+        with safe_open(path, "numpy") as file:
+            entry = (file.metadata() or {})["dqn-lab"]
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise DamagedFile(f"{path} is damaged: {error}") from None
+    checksum, text = entry[:64], entry[64:]
+    if checksum != _checksum(text, arrays) or expected not in (None, checksum):
+        raise DamagedFile(f"{path} is damaged: its checksum does not match.")
+    content = json.loads(text, object_hook=lambda d: arrays[d[_ARRAY]] if _ARRAY in d else d)
+    check_format(content["format"], path)
+    return content["tree"]
+
+
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()

@@ -1,0 +1,79 @@
+"""What this process may use, and what it runs on."""
+
+import hashlib
+import math
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+_ROOT = Path(__file__).parent.parent.parent
+_PACKAGES = ("dqn-lab", "torch", "numpy", "numba", "gymnasium", "ale-py")
+
+
+def _cgroup_values(*names: str) -> Iterator[list[str]]:
+    """The fields of these files in this process's control groups and their parents."""
+    with suppress(OSError):  # only Linux has them
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            for group in (Path(path), *Path(path).parents):
+                for name in names:
+                    with suppress(OSError):
+                        yield (
+                            Path(f"/sys/fs/cgroup/{controller}/{group}/{name}").read_text().split()
+                        )
+
+
+def usable_cores() -> int:
+    limits = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    limits += [
+        math.ceil(int(quota) / int(period))
+        for quota, period in _cgroup_values("cpu.max")
+        if quota != "max"
+    ]
+    # Slurm without task binding, and joblib, grant cores only by saying so.
+    granted = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"))
+    return max(1, min(limits + [int(count) for count in granted if count.isdigit()]))
+
+
+def usable_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    values = _cgroup_values("memory.max", "memory.limit_in_bytes")
+    limits += [int(value) for (value,) in values if value != "max"]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def processor() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):  # a checkout need not be installed
+            found[package] = metadata.version(package)
+    return found
+
+
+@cache
+def source_hash() -> str:
+    digest = hashlib.sha256()
+    for path in sorted([*_ROOT.glob("dqn/**/*.py"), *_ROOT.glob("tabular/*.py")]):
+        digest.update(path.relative_to(_ROOT).as_posix().encode())
+        digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()[:16]

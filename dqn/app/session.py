@@ -1,0 +1,218 @@
+"""One process's part of a run: advance the job, and log, evaluate and save when each is due."""
+
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from dqn.app import tables
+from dqn.app.board import Board
+from dqn.app.checkpoints import Checkpoints
+from dqn.app.config import flatten, to_yaml
+from dqn.app.files import write_tree
+from dqn.app.job import Job, Row
+from dqn.app.policy import POLICY_FILE, describe_outcomes
+from dqn.app.progress import Display
+from dqn.app.run import Run
+from dqn.app.signals import StopRequest
+from dqn.app.user_code import UserCode
+from dqn.settings import Config
+
+DISPLAY_SECONDS, SUMMARY_SECONDS = 0.5, 10
+RECENT_EPISODES = 20  # in the score that is shown while training
+
+
+class Stopped(Exception):
+    """A signal came, and the run has been saved."""
+
+
+@dataclass
+class Books:
+    """The session's own state, which a checkpoint holds beside the job's."""
+
+    seconds: float = 0.0
+    logged: int = 0  # the last step at which each was done
+    evaluated: int = 0
+    eval_return: float | None = None
+    eval_text: str | None = None
+    recent: list[float] = field(default_factory=list)
+    unlogged: list[float] = field(default_factory=lambda: [0, 0, 0])  # episodes, returns, lengths
+    events: dict[str, int] = field(default_factory=dict)
+
+
+class Session:
+    def __init__(
+        self,
+        run: Run,
+        config: Config,
+        code: UserCode,
+        job: Job,
+        checkpoints: Checkpoints,
+        books: Books,
+        summary: dict[str, Any],
+        stop: StopRequest,
+        display: Display,
+        cleanup: ExitStack,
+    ) -> None:
+        self._run, self._config, self._code, self._job = run, config, code, job
+        self._checkpoints, self._books, self._summary = checkpoints, books, summary
+        self._stop, self._display = stop, display
+
+        def opened(log: Any) -> Any:
+            return cleanup.enter_context(closing(log))
+
+        where = run.directory
+        self._episodes = opened(tables.Table(where / "episodes.csv", tables.EPISODES, job.steps))
+        self._evaluations = opened(
+            tables.Table(where / "evaluations.csv", tables.EVALUATIONS, books.evaluated)
+        )
+        self._board: Board = opened(Board(where, books.events))
+        if not books.events:
+            self._board.settings(to_yaml(config), flatten(asdict(config)))
+
+        now = time.monotonic()
+        self._began = now - books.seconds
+        self._saved_step, self._saved_time = job.steps, now
+        self._shown = self._summarised = now
+        self._busy = 0.0  # seconds spent training in this session, without evaluating or saving
+        self._logged_at = (job.steps, self._busy)
+        self._pace = deque([self._logged_at], maxlen=40)
+
+    def train(self) -> None:
+        config, job, books = self._config, self._job, self._books
+        while True:
+            self._tick()
+            done = job.steps >= config.steps
+            if self._due(books.logged, config.log.every, done):
+                self._log()
+            if done:
+                break
+            if config.eval.episodes and self._due(books.evaluated, config.eval.every):
+                self._evaluate()
+            if self._due(self._saved_step, config.checkpoint.every):
+                self._save()
+            periods = (config.log.every, config.eval.every, config.checkpoint.every)
+            until = min(config.steps, *((job.steps // p + 1) * p for p in periods if p))
+            start = time.monotonic()
+            rows = job.advance(until)
+            self._busy += time.monotonic() - start
+            if rows:
+                self._record(rows)
+        self._save()  # first, so that a fault in the evaluation cannot cost the training
+        if config.eval.episodes and books.evaluated < job.steps:
+            self._evaluate()
+            self._save()
+        if books.evaluated < job.steps:
+            self._summary |= {"eval_return": None, "evaluation": None}
+
+    def _due(self, last: int, period: int, anyway: bool = False) -> bool:
+        steps = self._job.steps
+        return steps > last and (anyway or (period > 0 and steps // period > last // period))
+
+    def _tick(self, doing: str = "") -> None:
+        """All that goes by the clock. None of it changes a result."""
+        if self._stop.received:
+            self._display.say("Saving. Press Ctrl-C again to leave at once.")
+            self._save()
+            raise Stopped
+        now, unsaved = time.monotonic(), self._job.steps > self._saved_step
+        if now - self._saved_time >= 60 * self._config.checkpoint.minutes and unsaved:
+            self._save()
+        if now - self._shown >= DISPLAY_SECONDS:
+            self._shown = now
+            self._episodes.flush()
+            if self._job.steps > self._pace[-1][0]:
+                self._pace.append((self._job.steps, self._busy))
+            self._note()
+            summary = self._summary
+            speed, score = summary["steps_per_second"], summary["train_return"]
+            self._display.update(self._job.steps, speed, score, doing)
+            if now - self._summarised >= SUMMARY_SECONDS:
+                self._summarised = now
+                self._run.write_summary(summary)
+
+    def _speed(self, since: tuple[int, float]) -> float:
+        return (self._job.steps - since[0]) / max(self._busy - since[1], 1e-9)
+
+    def _note(self) -> None:
+        books = self._books
+        books.seconds = time.monotonic() - self._began
+        self._summary |= {
+            "steps": self._job.steps,
+            "updates": self._job.updates,
+            "seconds": round(books.seconds, 3),
+            "steps_per_second": round(self._speed(self._pace[0]), 1),
+            "train_return": fmean(books.recent) if books.recent else None,
+            "eval_return": books.eval_return,
+            "evaluation": books.eval_text,
+        }
+
+    def _record(self, rows: list[Row]) -> None:
+        seconds = round(time.monotonic() - self._began, 3)
+        self._episodes.append((*row, seconds) for row in rows)
+        books, (_, returns, lengths) = self._books, zip(*rows, strict=True)
+        books.recent = [*books.recent, *returns][-RECENT_EPISODES:]
+        added = (len(rows), sum(returns), sum(lengths))
+        books.unlogged = [old + new for old, new in zip(books.unlogged, added, strict=True)]
+
+    def _log(self) -> None:
+        job, books = self._job, self._books
+        values = job.metrics()
+        if job.steps > self._logged_at[0]:
+            values["perf/steps_per_second"] = self._speed(self._logged_at)
+        episodes, returns, lengths = books.unlogged
+        if episodes:
+            values["train/episode_return"] = returns / episodes
+            values["train/episode_length"] = lengths / episodes
+        self._board.scalars(job.steps, values)
+        books.logged, books.unlogged = job.steps, [0, 0, 0]
+        self._logged_at = (job.steps, self._busy)
+
+    def _evaluate(self) -> None:
+        job, books = self._job, self._books
+        outcomes = job.policy().evaluate(
+            self._code, job.machine["threads"], lambda: self._tick("evaluating")
+        )
+        self._evaluations.append(
+            (job.steps, o.score, o.length, int(o.capped), o.predicted, o.obtained) for o in outcomes
+        )
+        self._evaluations.flush()
+        score, length, _, predicted, obtained = map(fmean, zip(*outcomes, strict=True))
+        values = {
+            "eval/return": score,
+            "eval/length": length,
+            "eval/predicted_q": predicted,
+            "eval/discounted_return": obtained,
+            "diagnostics/overestimation": predicted - obtained,
+        }
+        self._board.scalars(job.steps, values)
+        books.evaluated, books.eval_return = job.steps, score
+        books.eval_text = describe_outcomes(outcomes, self._config)
+        if job.steps < self._config.steps:
+            self._display.say(f"Evaluation at step {job.steps:,}: {books.eval_text}.")
+
+    def _save(self) -> None:
+        job, books = self._job, self._books
+        state = job.state_dict()
+        self._episodes.flush(to_disk=True)
+        self._evaluations.flush(to_disk=True)
+        books.events = self._board.sizes()
+        self._note()
+        made_with = {key: self._summary[key] for key in ("versions", "source_hash", *job.machine)}
+        self._checkpoints.save(
+            job.steps,
+            {
+                "job": state,
+                "books": asdict(books),
+                "config": flatten(asdict(self._config)),
+                "made_with": made_with,
+                "exact": self._summary["exact"],
+            },
+        )
+        spaces = {"spaces": job.policy().describe_spaces()}
+        write_tree(self._run.directory / POLICY_FILE, job.weights() | spaces)
+        self._summary["checkpoint_steps"] = self._saved_step = job.steps
+        self._run.write_summary(self._summary)
+        self._saved_time = time.monotonic()

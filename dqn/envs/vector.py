@@ -1,0 +1,121 @@
+"""The vector interface: whole-game scores, and restoring episodes by replaying their actions."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from dqn.layout import Layout
+
+LONGEST_HISTORY = 1_000_000  # actions kept per environment; bounds memory if an episode never ends
+
+
+class Step(NamedTuple):
+    """What one action in each environment led to. All are `[envs, ...]`."""
+
+    observation: np.ndarray  # what to act on next: the new episode's first where one ended
+    reward: np.ndarray  # raw
+    terminal: np.ndarray  # nothing is bootstrapped from beyond this step
+    ended: np.ndarray  # the episode is over, by termination or by a time limit
+    final: np.ndarray  # the ended episode's last observation; other rows mean nothing
+
+
+class Episode(NamedTuple):
+    env: int
+    score: float
+    length: int
+
+
+class VectorEnv(ABC):
+    """Call `reset`, then `send` and `recv` in turn. Ended episodes restart by themselves."""
+
+    layout: Layout
+    observation_space: Space
+    action_space: Space
+    reseed_after: int  # an episode that ends after this many actions is followed by a seeded reset
+    shortest_time_limit = 1  # truncations in one environment are at least this far apart
+
+    def __init__(self, count: int, seed: np.random.SeedSequence) -> None:
+        self.count = count
+        self._rng = np.random.default_rng(seed)
+        self._seeds = np.zeros(count, np.int64)
+        self._histories: list[list[int]] = [[] for _ in range(count)]
+        self._scores = np.zeros(count)
+        self._lengths = np.zeros(count, np.int64)
+
+    @abstractmethod
+    def _reset(self, envs: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Reset the environments with these indexes, and return their observations."""
+
+    @abstractmethod
+    def _send(self, actions: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _recv(self) -> Step: ...
+
+    @abstractmethod
+    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> np.ndarray:
+        """Reset each environment with its seed, play its history, and return the observations."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def reset(self) -> np.ndarray:
+        self.observation = self._restart(np.arange(self.count))
+        return self.observation
+
+    def send(self, actions: np.ndarray) -> None:
+        self._send(actions)
+        for history, action in zip(self._histories, actions.tolist(), strict=True):
+            if len(history) < LONGEST_HISTORY:
+                history.append(action)
+
+    def recv(self) -> tuple[Step, list[Episode]]:
+        step = self._recv()
+        self._scores += step.reward
+        self._lengths += 1
+        finished = []
+        for env in step.ended.nonzero()[0].tolist():
+            finished.append(Episode(env, float(self._scores[env]), int(self._lengths[env])))
+            self._scores[env] = self._lengths[env] = 0
+            if len(self._histories[env]) >= self.reseed_after:
+                step.observation[env] = self._restart(np.array([env]))[0]
+        self.observation = step.observation
+        return step, finished
+
+    def _restart(self, envs: np.ndarray) -> np.ndarray:
+        self._seeds[envs] = self._rng.integers(2**31 - 1, size=len(envs))
+        self._scores[envs] = self._lengths[envs] = 0
+        for env in envs:
+            self._histories[env] = []
+        return self._reset(envs, self._seeds[envs])
+
+    def abandon(self, envs: np.ndarray) -> None:
+        """Start new episodes in these environments, without counting the present ones."""
+        self.observation = self.observation.copy()
+        self.observation[envs] = self._restart(envs)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rng": self._rng.bit_generator.state,
+            "seeds": self._seeds.copy(),
+            "histories": [np.array(history, np.int32) for history in self._histories],
+            "scores": self._scores.copy(),
+            "lengths": self._lengths.copy(),
+            "observation": self.observation.copy(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
+        """Return a mask of the environments that could not be replayed, and so start afresh."""
+        self._rng.bit_generator.state = state["rng"]
+        self._seeds = state["seeds"].copy()
+        self._scores, self._lengths = state["scores"].copy(), state["lengths"].copy()
+        histories = [history.tolist() for history in state["histories"]]
+        lost = np.array([len(history) >= LONGEST_HISTORY for history in histories])
+        self._histories = [[] if cut else h for h, cut in zip(histories, lost, strict=True)]
+        self.observation = self._replay(self._seeds, self._histories)
+        lost |= (self.observation != state["observation"]).reshape(self.count, -1).any(axis=1)
+        if lost.any():
+            self.abandon(lost.nonzero()[0])
+        return lost

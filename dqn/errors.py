@@ -1,0 +1,27 @@
+"""The three ways in which a command ends early. Each message is whole: no traceback is needed."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInput(ValueError):
+    """A setting, environment or file cannot be used."""
+
+
+class RunFailed(RuntimeError):
+    """A run stopped on a fault. Its last good checkpoint is kept."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, after it was saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or nothing if none is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Experience replay: one piece of index logic over two frame stores, and priorities."""

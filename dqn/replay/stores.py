@@ -1,0 +1,93 @@
+"""Where frames lie: raw on a device, or compressed in host memory. A slot holds one frame."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import lz4.block
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.device import upload
+from dqn.layout import Layout
+
+
+class FrameStore(Protocol):
+    device: torch.device
+
+    def write(self, first: int, frames: Tensor) -> None:
+        """Put `frames` into consecutive slots."""
+
+    def read(self, slots: Tensor) -> Tensor:
+        """The frames in `slots`, as `[*slots.shape, *frame_shape]`."""
+
+    def discard(self, slots: Iterable[int]) -> None:
+        """These slots will be written before they are read again."""
+
+    def export(self, slots: list[int]) -> list[bytes]:
+        """The frames as LZ4 blocks, which either store can take back."""
+
+    def restore(self, slots: list[int], blocks: list[bytes]) -> None: ...
+
+
+def compress(frames: Tensor) -> list[bytes]:
+    return [lz4.block.compress(frame) for frame in frames.cpu().contiguous().numpy()]
+
+
+def _assemble(frames: Iterable[bytes], layout: Layout) -> Tensor:
+    flat = np.frombuffer(bytearray().join(frames), layout.dtype)
+    return torch.from_numpy(flat.reshape(-1, *layout.frame_shape))
+
+
+class RawStore:
+    """One tensor. In host memory, its pages become real only as they are written."""
+
+    def __init__(self, slots: int, layout: Layout, device: torch.device) -> None:
+        self.device, self._layout = device, layout
+        dtype = getattr(torch, layout.dtype)
+        self._frames = torch.empty((slots, *layout.frame_shape), dtype=dtype, device=device)
+
+    def write(self, first: int, frames: Tensor) -> None:
+        self._frames[first : first + len(frames)] = upload(frames, self.device)
+
+    def read(self, slots: Tensor) -> Tensor:
+        return self._frames.index_select(0, slots.view(-1)).unflatten(0, slots.shape)
+
+    def discard(self, slots: Iterable[int]) -> None:
+        """A tensor has nothing to free."""
+
+    def export(self, slots: list[int]) -> list[bytes]:
+        return compress(self.read(upload(np.array(slots, np.int64), self.device)))
+
+    def restore(self, slots: list[int], blocks: list[bytes]) -> None:
+        frames = _assemble(map(lz4.block.decompress, blocks), self._layout)
+        self._frames[upload(np.array(slots, np.int64), self.device)] = frames.to(self.device)
+
+
+class LZ4Store:
+    """One compressed block for each frame: a few hundred to two thousand bytes on Atari."""
+
+    device = torch.device("cpu")
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._blocks: dict[int, bytes] = {}
+
+    def write(self, first: int, frames: Tensor) -> None:
+        self._blocks.update(enumerate(compress(frames), first))
+
+    def read(self, slots: Tensor) -> Tensor:
+        wanted = slots.view(-1).tolist()
+        # A state and its successor share frames, which are decoded once.
+        frames = {slot: lz4.block.decompress(self._blocks[slot]) for slot in set(wanted)}
+        return _assemble(map(frames.__getitem__, wanted), self._layout).unflatten(0, slots.shape)
+
+    def discard(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            self._blocks.pop(slot, None)
+
+    def export(self, slots: list[int]) -> list[bytes]:
+        return [self._blocks[slot] for slot in slots]
+
+    def restore(self, slots: list[int], blocks: list[bytes]) -> None:
+        self._blocks.update(zip(slots, blocks, strict=True))

@@ -1,0 +1,270 @@
+"""The schema of the configuration. The defaults are in `configs/`, and only there."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field
+from pydantic.dataclasses import dataclass
+
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+NETWORKS = ("auto", "nature", "dqn2013", "efficient", "impala", "mlp")
+LOSSES = ("mse", "huber")
+TARGETS = ("bellman", "sarsa", "monte_carlo")
+
+
+def _builtin_or_own(names: tuple[str, ...]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in names and ":" not in value:
+            raise ValueError(f"should be one of {', '.join(names)}, or your own as module:name")
+        return value
+
+    return AfterValidator(check)
+
+
+def _device(value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", value):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return value
+
+
+def _directory_name(value: str) -> str:
+    if value in ("", ".", "..") or re.search(r"[/\\\x00-\x1f]", value):
+        raise ValueError("should be a directory's name, without a slash; run_dir takes a path")
+    return value
+
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Steps = Annotated[int, Field(ge=0, le=10**15)]
+Period = Annotated[int, Field(ge=1, le=10**15)]
+Count = Annotated[int, Field(ge=1, le=1024)]
+Size = Annotated[int, Field(ge=1, le=16_384)]
+Auto = Literal["auto"]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Epsilon:
+    start: Fraction
+    """Probability of a random action until learning starts."""
+    end: Fraction
+    """Its final value."""
+    steps: Steps
+    """Length of the linear decay, from the start of learning."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class RateDecay:
+    to: Fraction
+    """The learning rate falls linearly to this share of `agent.lr`; 1 keeps it constant."""
+    steps: Steps
+    """Length of that decay, from the start of learning."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Replay:
+    capacity: Period
+    """Transitions kept, over all environments."""
+    store: Literal["auto", "raw", "lz4"]
+    """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors, and
+    for images on a GPU with room."""
+    prioritized: bool
+    """Sample transitions by their last error."""
+    alpha: Fraction
+    """Exponent of the priorities."""
+    beta: Fraction
+    """First exponent of the importance weights; it rises linearly to 1."""
+    beta_steps: Steps
+    """Length of that rise, from the start of learning."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Agent:
+    name: str
+    """A label, for directories and reports."""
+    gamma: Fraction
+    """Discount per step."""
+    lr: Positive
+    """Learning rate."""
+    lr_decay: RateDecay
+    optimizer: Literal["adam", "rmsprop"]
+    """`rmsprop` is the Nature paper's centred form, with decay 0.95."""
+    optimizer_eps: Positive
+    """Added to the optimiser's denominator: outside the root for Adam, inside for RMSProp."""
+    grad_clip: Positive | None
+    """Largest norm of the gradient; `null` leaves it unclipped."""
+    batch_size: Size
+    """Transitions in an update."""
+    train_every: Period
+    """Steps between updates."""
+    learning_starts: Steps
+    """Steps collected before the first update."""
+    target_sync: Steps
+    """Steps between copies to the target network; 0 bootstraps from the online network."""
+    epsilon: Epsilon
+    replay: Replay
+    clip_rewards: bool
+    """Learn from rewards clipped to [−1, 1]. Logged scores are always raw."""
+    loss: Annotated[str, _builtin_or_own(LOSSES)]
+    """The scalar head's loss: `mse`, `huber` or `module:function`."""
+    target: Annotated[str, _builtin_or_own(TARGETS)]
+    """`bellman`, `sarsa`, `monte_carlo` or `module:function`."""
+    monte_carlo_steps: Size
+    """A Monte Carlo return bootstraps after this many steps, as at a time limit."""
+    normalize_targets: bool
+    """Learn targets divided by their running spread (Pop-Art)."""
+    network: Annotated[str, _builtin_or_own(NETWORKS)]
+    """`nature`, `dqn2013`, `efficient`, `impala`, `mlp` or `module:Class`. `auto`: `nature` for
+    images, otherwise `mlp`."""
+    hidden: Size | Auto
+    """Width of the dense layers. `auto`: the network's own."""
+    layer_norm: bool
+    """LayerNorm before and after the last hidden layer."""
+    impala_width: Annotated[int, Field(ge=1, le=16)]
+    """Multiplies Impala's channels."""
+    spectral_norm: bool
+    """Spectral normalisation of the convolutions in Impala's residual blocks."""
+    warm_start: str | None
+    """A run directory whose weights this run starts from."""
+    double: bool
+    """The online network chooses the next action, and the target network values it."""
+    dueling: bool
+    """Separate streams for the state's value and the advantages."""
+    n_step: Count
+    """Rewards summed before bootstrapping."""
+    noisy: bool
+    """Learned noise in the last two dense layers."""
+    noisy_sigma: Positive
+    """First scale of that noise, σ₀."""
+    munchausen: bool
+    """Soft targets, with the scaled log-policy added to the reward."""
+    munchausen_alpha: Fraction
+    """Weight of the log-policy, α."""
+    munchausen_tau: Positive
+    """Temperature of the policy, τ."""
+    munchausen_clip: Annotated[float, Field(le=0)]
+    """Lower bound of τ log π."""
+    head: Literal["scalar", "c51", "qr", "iqn"]
+    """What is predicted of the return: its mean, or its distribution in one of three forms."""
+    atoms: Annotated[int, Field(ge=2, le=1024)]
+    """Size of C51's support."""
+    v_min: float | Auto
+    """C51's lowest atom. `auto`: from the rewards seen in the warm-up."""
+    v_max: float | Auto
+    """C51's highest atom, likewise."""
+    quantiles: Count
+    """QR's number of quantiles."""
+    iqn_samples: Count
+    """Quantile fractions that IQN draws in each pass."""
+    kappa: NonNegative
+    """Threshold of the quantile Huber loss; 0 is plain quantile regression."""
+
+    @property
+    def horizon(self) -> int:
+        """The most rewards that a target sums before it bootstraps."""
+        return self.monte_carlo_steps if self.target == "monte_carlo" else self.n_step
+
+    def __post_init__(self) -> None:
+        """Refuse combinations that have no meaning."""
+        bellman, target = self.target == "bellman", f"agent.target={self.target}"
+        automatic = (self.v_min == "auto", self.v_max == "auto")
+        conflicts = {
+            f"agent.double changes the Bellman target's max, and {target} replaces that target": (
+                self.double and not bellman
+            ),
+            f"agent.munchausen softens the Bellman target, and {target} replaces that target": (
+                self.munchausen and not bellman
+            ),
+            "agent.double needs two networks, and agent.target_sync=0 leaves one": (
+                self.double and self.target_sync == 0
+            ),
+            f"agent.n_step={self.n_step} ends a return early, and {target} sums all of it": (
+                self.n_step > 1 and self.target == "monte_carlo"
+            ),
+            f"agent.loss={self.loss} is for the scalar head, and agent.head={self.head} has its "
+            "own loss: set agent.loss=mse": self.head != "scalar" and self.loss != "mse",
+            "agent.normalize_targets rescales predicted values, and agent.head=c51 predicts "
+            "probabilities: set agent.v_min and agent.v_max": (
+                self.normalize_targets and self.head == "c51"
+            ),
+            "agent.v_min and agent.v_max must both be numbers, or both auto": (
+                any(automatic) and not all(automatic)
+            ),
+            f"agent.v_min={self.v_min} must be below agent.v_max={self.v_max}": (
+                not any(automatic) and float(self.v_min) >= float(self.v_max)
+            ),
+        }
+        for reason, holds in conflicts.items():
+            if holds:
+                raise ValueError(reason)
+
+
+@dataclass(frozen=True, config=STRICT)
+class Atari:
+    protocol: Literal["auto", "sticky", "classic"]
+    """`auto`: `classic` for a v4 id, otherwise `sticky`."""
+    frame_size: Annotated[int, Field(ge=8, le=160)]
+    """Side of the grey, square frames, in pixels."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Evaluation:
+    every: Steps
+    """Steps between evaluations; 0 evaluates only at the end."""
+    episodes: Annotated[int, Field(ge=0, le=10**6)]
+    """Episodes in an evaluation; 0 turns evaluation off."""
+    epsilon: Fraction
+    """Probability of a random action."""
+    max_steps: Period
+    """An evaluation episode is cut off after this many steps."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Checkpoint:
+    minutes: Positive
+    """Minutes between saves of the full state."""
+    every: Steps
+    """Steps between further saves; 0 for none."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Log:
+    every: Period
+    """Steps between points in TensorBoard."""
+
+
+@dataclass(frozen=True, config=STRICT)
+class Config:
+    env: str
+    """An Atari game, a Gymnasium id, `module:Id-v0` or `module:function`."""
+    env_kwargs: dict[str, Any]
+    """Arguments for `gymnasium.make`."""
+    max_image_side: Size
+    """Larger images outside Atari are shrunk by a whole factor until they fit."""
+    atari: Atari
+    steps: Period
+    """Agent steps over all environments, rounded up to a multiple of `num_envs`."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    """Seeds every random stream."""
+    num_envs: Count
+    """Environments stepped together."""
+    device: Annotated[str, AfterValidator(_device)]
+    """`cpu`, `cuda` or `cuda:N`. `auto`: CUDA if there is one."""
+    threads: Count | Auto
+    """`auto`: the cores this process may use; one for an MLP, which gains nothing from more."""
+    precision: Literal["auto", "float32", "bfloat16"]
+    """Of the network's body. `auto`: bfloat16 for a convolutional network on a processor with
+    AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32."""
+    name: Annotated[str, AfterValidator(_directory_name)] | None
+    """Runs go under `runs/NAME/`."""
+    run_dir: str | None
+    """The run's directory, or the parent of a sweep's. `null`: a new one under `runs/`."""
+    eval: Evaluation
+    checkpoint: Checkpoint
+    log: Log
+    agent: Any
+    """`Agent`, or `tabular.Settings` where it has an `algorithm`."""
+
+    @property
+    def is_tabular(self) -> bool:
+        return not isinstance(self.agent, Agent)

@@ -1,0 +1,173 @@
+"""The loop: act, store, learn. It knows no algorithm, and nothing of files or terminals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.agent.capture import Captured
+from dqn.agent.diagnostics import diagnose
+from dqn.agent.exploration import epsilon_greedy, linear
+from dqn.agent.heads import Categorical
+from dqn.agent.learner import Learner
+from dqn.batch import Batch
+from dqn.device import random_state, set_random_state, upload
+from dqn.envs.vector import Episode, VectorEnv
+from dqn.replay.buffer import ReplayBuffer
+from dqn.settings import Agent
+
+FIXED_STATES = 128
+
+
+class Trainer:
+    def __init__(
+        self,
+        envs: VectorEnv,
+        learner: Learner,
+        replay: ReplayBuffer,
+        settings: Agent,
+        seed: np.random.SeedSequence,
+    ) -> None:
+        self.envs, self.learner, self.replay, self.settings = envs, learner, replay, settings
+        self.device = learner.optimizer.lr.device
+        self.steps = self.updates = self.syncs = 0
+        # No transition is complete before its last reward and the observation after it are stored.
+        self.learning_starts = max(settings.learning_starts, (settings.horizon + 1) * envs.count)
+        self._rng = np.random.default_rng(seed)
+        self._beta = torch.zeros((), device=replay.device)
+        self._fixed_states: Tensor | None = None
+        self._greedy: Callable[..., Tensor] = learner.greedy_actions
+        self._update: Callable[..., Tensor] = self.sample_and_update
+        self._learn: Callable[..., Tensor] = lambda *batch: learner.update(Batch(*batch))
+        if self.device.type == "cuda":
+            state = self.tensors().values()
+            self._greedy = Captured("acting", self._greedy, [], self.device)
+            if replay.device == self.device:
+                self._update = Captured("the update", self._update, state, self.device)
+            else:
+                self._learn = Captured("the update", self._learn, state, self.device)
+
+    @property
+    def epsilon(self) -> float:
+        schedule = self.settings.epsilon
+        elapsed = self.steps - self.learning_starts
+        return linear(schedule.start, schedule.end, schedule.steps, elapsed)
+
+    def step(self) -> list[Episode]:
+        """One step of every environment, and the updates due. Returns the episodes that ended."""
+        envs = self.envs
+        on_host = torch.from_numpy(envs.observation)
+        observation = upload(on_host, self.device)
+        actions = epsilon_greedy(
+            lambda: self._greedy(observation).cpu().numpy(),
+            envs.count,
+            envs.layout.actions,
+            self.epsilon,
+            self._rng,
+        )
+        envs.send(actions)
+        self._learn_what_is_due()  # while the emulators run
+        step, finished = envs.recv()
+        reward = step.reward.clip(-1, 1) if self.settings.clip_rewards else step.reward
+        stored = observation if self.replay.device == self.device else on_host
+        self.replay.add(stored, actions, reward, step.terminal, step.ended, step.final)
+        self.steps += envs.count
+        return finished
+
+    def _learn_what_is_due(self) -> None:
+        """Update k belongs to step `learning_starts + k × train_every`, whatever `num_envs` is."""
+        settings = self.settings
+        elapsed = self.steps - self.learning_starts
+        if self.updates * settings.train_every > elapsed:
+            return
+        if self.updates == 0:
+            self._begin_learning()
+        decay, replay = settings.lr_decay, settings.replay
+        self.learner.optimizer.lr.fill_(settings.lr * linear(1, decay.to, decay.steps, elapsed))
+        self._beta.fill_(linear(replay.beta, 1, replay.beta_steps, elapsed))
+        while (time := self.updates * settings.train_every) <= elapsed:
+            if settings.target_sync and time // settings.target_sync > self.syncs:
+                self.learner.sync_target()
+                self.syncs = time // settings.target_sync
+            self._update()
+            self.updates += 1
+
+    def _begin_learning(self) -> None:
+        spread = torch.arange(FIXED_STATES, device=self.replay.device).double() / FIXED_STATES
+        states = self.replay.gather(self.replay.slots_at(spread)).observation
+        self._fixed_states = states.to(self.device, copy=True)
+        head, settings = self.learner.online.head, self.settings
+        if isinstance(head, Categorical) and settings.v_min == "auto" and not settings.warm_start:
+            head.cover(self.replay.rewards(), settings.gamma)
+            self.learner.sync_target()
+
+    def sample_and_update(self) -> Tensor:
+        batch, slots = self.replay.sample(self.settings.batch_size, self._beta)
+        tensors = batch if slots.device == self.device else [upload(t, self.device) for t in batch]
+        errors = self._learn(*tensors)
+        if self.replay.priorities is not None:
+            self.replay.priorities.update(slots, errors.to(slots.device))
+        return errors
+
+    def check_finite(self) -> None:
+        """This reads from the device, so it is called only before logging and saving."""
+        finite = int(self.learner.finite_updates)
+        if finite < self.updates:
+            step = self.learning_starts + finite * self.settings.train_every
+            raise FloatingPointError(
+                f"The loss was not finite at step {step:,}. Check the environment's rewards and "
+                "observations, or lower agent.lr."
+            )
+
+    def metrics(self) -> dict[str, float]:
+        self.check_finite()
+        metrics = {"train/epsilon": self.epsilon} | self.learner.metrics()
+        if self._fixed_states is not None:
+            metrics["train/lr"] = float(self.learner.optimizer.lr)
+            metrics |= diagnose(self.learner.online, self._fixed_states)
+            if self.replay.priorities is not None:
+                metrics["train/beta"] = float(self._beta)
+        return metrics
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that an update changes, live."""
+        priorities = {f"priorities.{name}": t for name, t in self.replay.tensors().items()}
+        return self.learner.tensors() | priorities
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the replay's rows, which `replay.export` gives a few at a time."""
+        self.check_finite()
+        if not all(tensor.isfinite().all() for tensor in self.learner.online.parameters()):
+            raise FloatingPointError(f"The weights were not finite at step {self.steps:,}.")
+        fixed = self._fixed_states
+        return {
+            "counts": [self.steps, self.updates, self.syncs],
+            "tensors": {name: t.cpu().numpy().copy() for name, t in self.tensors().items()},
+            "fixed_states": None if fixed is None else fixed.cpu().numpy(),
+            "rng": self._rng.bit_generator.state,
+            "torch_rng": {
+                device.type: random_state(device).numpy()
+                for device in (self.device, torch.device("cpu"))
+            },
+            "replay": self.replay.state_dict(),
+            "envs": self.envs.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        """False if an environment could not be replayed, and starts a new episode."""
+        self.steps, self.updates, self.syncs = state["counts"]
+        for name, tensor in self.tensors().items():
+            tensor.copy_(torch.from_numpy(state["tensors"][name]))
+        fixed = state["fixed_states"]
+        self._fixed_states = None if fixed is None else upload(fixed, self.device)
+        self._rng.bit_generator.state = state["rng"]
+        self.replay.load_state_dict(state["replay"])
+        lost = self.envs.load_state_dict(state["envs"])
+        if lost.any() and self.steps:  # their episodes end as at a time limit
+            self.replay.end_episodes(lost, np.zeros_like(lost), state["envs"]["observation"])
+        for device in (self.device, torch.device("cpu")):
+            if device.type in state["torch_rng"]:
+                set_random_state(torch.from_numpy(state["torch_rng"][device.type]), device)
+        return not lost.any()
