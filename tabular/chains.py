@@ -14,6 +14,7 @@ Method = Literal["auto", "linear", "iterative"]
 
 DIRECT_STATES = 1_500  # past this, the factors of a sparse solve can fill in and take minutes
 MAX_SWEEPS = 100_000
+MAX_HORIZON = 1e12
 
 
 class NoValueError(ValueError):
@@ -106,7 +107,15 @@ class Chain(NamedTuple):
                 "gamma 1; use a gamma below 1."
             )
         if method == "linear" or (method == "auto" and (on_grid or len(r) <= DIRECT_STATES)):
-            return spsolve(sparse.csc_array(sparse.eye_array(len(r)) - gamma * p), r)
+            system = sparse.csc_array(sparse.eye_array(len(r)) - gamma * p)
+            # With a reward of 1 a step, the value is the horizon, by which rounding is magnified.
+            v, horizon = spsolve(system, np.column_stack([r, np.ones(len(r))])).reshape(-1, 2).T
+            if not ((horizon > 0) & (horizon < MAX_HORIZON)).all():
+                raise NoValueError(
+                    f"The policy takes over {MAX_HORIZON:.0e} steps to end, which is too long to "
+                    "value; use a smaller gamma."
+                )
+            return v.copy()
         if method not in ("auto", "iterative"):
             raise ValueError(f"method is {method!r}, but must be auto, linear or iterative.")
         episodic = bool(can_end(p).any())

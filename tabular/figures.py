@@ -76,8 +76,9 @@ def draw_all(directory: Path, runs: int = 100) -> list[Path]:
     directory.mkdir(parents=True, exist_ok=True)
     paths = []
     for draw in [gridworlds, random_walks, windy_gridworld, cliff_walking, exploration, dyna_maze]:
-        figure = Figure(figsize=(10, 3.5), layout="compressed")
-        draw(list(figure.subplots(1, 3 if draw is gridworlds else 2)), runs)
+        all_grids = draw is gridworlds
+        figure = Figure(figsize=(10, 3.5), layout="compressed" if all_grids else "constrained")
+        draw(list(figure.subplots(1, 3 if all_grids else 2)), runs)
         paths.append(directory / f"{draw.__name__}.png")
         figure.savefig(paths[-1], dpi=90)
     return paths

@@ -53,6 +53,8 @@ class _Labels:
     def _add(self, column: str, cell: str) -> int:
         if cell.casefold() in _MISSING:
             raise ValueError(f"{column} is missing")
+        if min(cell) < " ":  # unseen, it would make two labels of one
+            raise ValueError(f"{column} is {cell!r}, which holds a control character")
         numeric = _NUMBER.fullmatch(cell.casefold()) is not None
         if self.count and numeric == bool(self.names):  # most likely a slip of the finger
             earlier = "names" if self.names else "numbers"
@@ -114,7 +116,7 @@ class Samples:
                 if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
                     continue
                 if any(cells[len(header) :]) or len(cells) <= last_required:
-                    raise ValueError(f"it has {len(cells)} cells, but the header {len(header)}")
+                    raise ValueError(f"the header has {len(header)} cells, this row {len(cells)}")
                 yield self._sample(dict(zip(header, cells, strict=False)), separator)
         except UnicodeDecodeError:
             raise

@@ -21,9 +21,9 @@ Exploration = Literal["epsilon_greedy", "greedy", "random", "boltzmann"]
 Trace = Literal["replacing", "accumulating"]
 Visits = Literal["first", "every"]
 
-ALGORITHMS: tuple[str, ...] = get_args(Algorithm)
+ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
 PREDICTION = ("mc_prediction", "td", "td_lambda")
-N_STEP = ("td", "sarsa", "expected_sarsa", "q_learning")
+N_STEP: tuple[Algorithm, ...] = ("td", "sarsa", "expected_sarsa", "q_learning")
 
 # The most steps that wait for their return. A longer Monte Carlo episode is learnt in pieces.
 MAX_WINDOW = 10_000

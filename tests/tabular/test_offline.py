@@ -1,0 +1,151 @@
+import tracemalloc
+
+import gymnasium
+import numpy as np
+import pytest
+
+import tabular
+from tabular import Samples, Settings, collect, estimate, offline, problems, stream
+
+HEADER = "state,action,reward,next_state,terminated,truncated\n"
+CLEAN = HEADER + "0,1,-0.5,1,0,0\n1,0,2,2,1,0\n0,1,1.5,0,0,1\n"
+ROWS = [(0, 1, -0.5, 1, False, False), (1, 0, 2, 2, True, False), (0, 1, 1.5, 0, False, True)]
+NAN = float("nan")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        path = tmp_path / "samples.csv"
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").upper(),
+        CLEAN.replace(",", "  "),
+        CLEAN.replace(",", " , ").replace("next_state", "Next State"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",,\n\n,,,,,,,\n"),
+        "State, action and reward samples\n\n" + CLEAN + "# the end",
+        CLEAN.replace(",1,0\n", ",TRUE,no\n").replace("-0.5", '"−0.5"').replace(",2,2", ",2,2.0"),
+        HEADER + "0,1,-.5,1\n1,0,+2,2,1\n0,1,15e-1,0,,1",
+        "note,truncated,reward,action,state,next_state,terminated\n"
+        'a,0,-0.5,1,0,1,0\n"b, c",0,2,0,1,2,1\n,1,1.5,1,0,0,0\n',
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(write, text):
+    assert list(Samples(write(text))) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header row"),
+        (HEADER, "no samples"),
+        ("state,action,reward\n0,0,1\n", "row 1: the header has no column next_state"),
+        (CLEAN.replace("truncated", "reward"), "row 1: .* reward twice"),
+        (CLEAN.replace("terminated", "done"), "row 1: the column 'done' is unknown"),
+        (CLEAN.replace("terminated", "terminal"), "name it terminated"),
+        ("Title\n" + CLEAN + "\n0,0,lots,1\n", "row 7: reward is 'lots'"),
+        (CLEAN + "0,0,nan,1\n", "row 5: reward is 'nan'"),
+        (CLEAN + "0,0,1\n", "row 5: the header has 6 cells, this row 3"),
+        (CLEAN + "0,0,1,5,1,0,0\n", "row 5: .* this row 7"),
+        (HEADER + "A\0,go,1,A\n", "row 2: state .* holds a control character"),
+        (CLEAN + "0,,1,1\n", "row 5: action is missing"),
+        (CLEAN + "-1,0,1,1\n", "row 5: state is '-1', not a whole number"),
+        (CLEAN + "0,0,1,1.5\n", "row 5: next_state is '1.5'"),
+        (CLEAN + "1O,0,1,1\n", "row 5: state is '1O', but the states before it are numbers"),
+        (CLEAN + "0,0,1,1,maybe\n", "row 5: terminated is 'maybe'"),
+        (CLEAN + '0,0,"1,000",1\n', "row 5: reward '1,000' may hold"),
+        (CLEAN + '0,0,"1,1\n', "row 5: unexpected end"),
+        (CLEAN + "9000000,9000,1,1\n", "past the limit"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_gives_the_row_and_the_cause(write, text, message):
+    with pytest.raises(ValueError, match=message):
+        Samples(write(text))
+
+
+def test_the_decimal_mark_settles_an_ambiguous_reward(write):
+    path = write(HEADER.replace(",", ";") + "0;0;-1.000;0\n0;0;2,500;0\n")
+    assert [sample.reward for sample in Samples(path, decimal=",")] == [-1000, 2.5]
+    assert [sample.reward for sample in Samples(path, decimal=".")] == [-1, 2500]
+
+
+def test_example_6_4_by_batch_td_and_batch_monte_carlo(write):
+    path = write(HEADER + "A,go,0,B\nb,Go,0,,yes\n" + "B,go,1,,yes\n" * 6 + "B,go,0,,yes\n")
+    assert Samples(path).states == ["A", "B"]
+    assert estimate(path).evaluate(1.0).v == pytest.approx([0.75, 0.75])
+    assert stream(path, Settings("td", gamma=1.0), 3000).v == pytest.approx([0.75, 0.75], abs=2e-3)
+    assert stream(path, Settings("mc_prediction", gamma=1.0)).v == pytest.approx([0, 0.75])
+
+
+def test_the_estimate_counts_transitions_and_averages_rewards(write):
+    model = estimate(write(HEADER + "0,0,1,0\n0,0,2,1\n0,0,6,1\n0,0,3,1,1\n1,0,5,0\n"))
+    assert model.mdp.transitions.toarray().tolist() == [[0.25, 0.5], [1, 0]]
+    assert model.mdp.rewards.tolist() == [[3], [5]] and model.counts.tolist() == [[4], [1]]
+
+
+def test_unseen_pairs_are_reported_and_never_chosen(write):
+    samples = Samples(write(HEADER + "0,0,-1,1\n1,1,-4,2\n"), shape=(4, 2))
+    settings = Settings(gamma=0.5, lr=1.0, initial_value=9.0)
+    for values in estimate(samples).solve(0.5), stream(samples, settings, passes=2):
+        expected = np.array([[-3, NAN], [NAN, -4], [NAN, NAN], [NAN, NAN]])
+        assert values.q == pytest.approx(expected, nan_ok=True)
+        assert values.v == pytest.approx([-3, -4, NAN, NAN], nan_ok=True)
+        assert values.unseen == [(0, 1), (1, 0), (2, 0), (2, 1), (3, 0), (3, 1)]
+
+
+def test_a_return_does_not_run_across_a_gap_between_rows(write):
+    path = write(HEADER + "0,0,1,1\n2,0,8,2,1\n")
+    assert stream(path, Settings("mc_prediction", gamma=1.0)).v[0] == 1
+
+
+def test_streaming_reaches_the_estimated_models_solution(tmp_path):
+    mdp, path = problems.random_mdp(5, 2, 3, ending=0.1), tmp_path / "samples.csv"
+    collect(mdp, path, 300)
+    model = estimate(path)
+    td, q_learning = (
+        stream(path, Settings(name, gamma=0.8), 4000) for name in ("td", "q_learning")
+    )
+    assert td.v == pytest.approx(model.evaluate(0.8).v, abs=2e-3)
+    assert q_learning.q == pytest.approx(model.solve(0.8).q, abs=2e-3)
+    assert abs(q_learning.q - tabular.value_iteration(mdp, 0.8).q).max() > 0.05  # not the truth
+
+
+def test_collecting_follows_the_policy_and_marks_the_ends(tmp_path):
+    path = tmp_path / "samples.csv"
+    collect(gymnasium.make("CliffWalking-v1"), path, 26, policy="optimal")
+    assert [row.terminated for row in Samples(path)] == ([False] * 12 + [True]) * 2
+    assert estimate(path).solve(1.0).v[36] == pytest.approx(-13)
+    collect(gymnasium.make("Taxi-v4", max_episode_steps=2), path, 4)
+    assert [row.truncated for row in Samples(path)] == [False, True] * 2
+
+
+def test_streaming_in_blocks_changes_nothing_and_bounds_memory(write, monkeypatch):
+    def peak(repeats):
+        path = write(HEADER + "0,0,1,1\n1,0,2,0\n" * repeats)
+        tracemalloc.start()
+        values = stream(path, Settings("td", n_step=3))
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most, values.v.tolist()
+
+    whole = stream(write(HEADER + "0,0,1,1\n1,0,2,0\n" * 500), Settings("td", n_step=3))
+    monkeypatch.setattr(offline, "_BLOCK", 99)
+    (small, values), (large, _) = peak(500), peak(5000)
+    assert values == whole.v.tolist() and large < 1.5 * small
+
+
+def test_a_method_that_chooses_actions_cannot_be_streamed(write):
+    with pytest.raises(ValueError, match="can only be streamed through"):
+        stream(write(CLEAN), Settings("sarsa"))
