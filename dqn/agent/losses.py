@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+_UNIT = 2.0**60
 
 
 def mse(q: Tensor, target: Tensor) -> Tensor:
@@ -29,8 +30,13 @@ def project(atoms: Tensor, probs: Tensor, support: Tensor) -> Tensor:
     """
     last = len(support) - 1
     position = ((atoms - support[0]) * (last / (support[-1] - support[0]))).clamp(0, last)
-    distance = (position[:, :, None] - torch.arange(last + 1, device=atoms.device)).abs()
-    return (probs[:, None] @ (1 - distance).clamp(min=0))[:, 0]
+    below = position.long().clamp(0, last - 1)  # so that the last atom too has one above it
+    share_above = position - below
+    shares = torch.cat([probs * (1 - share_above), probs * share_above], dim=1)
+    # Summed as integers, which a GPU adds to the same result in any order.
+    total = below.new_zeros(len(atoms), last + 1)
+    total.scatter_add_(1, torch.cat([below, below + 1], dim=1), (shares * _UNIT).long())
+    return total / _UNIT + 0 * shares.sum(1, keepdim=True)  # integers would hide a NaN
 
 
 def kl_divergence(log_probs: Tensor, target_probs: Tensor) -> Tensor:

@@ -1,0 +1,55 @@
+"""What the benchmarks share: the hardware's name, and running the product as users do."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+from dqn.app import machine  # noqa: E402
+from dqn.app.compose import compose  # noqa: E402
+from dqn.app.config import validate  # noqa: E402
+from dqn.app.job import make_job  # noqa: E402
+from dqn.app.run import Run  # noqa: E402
+from dqn.app.user_code import UserCode  # noqa: E402
+
+os.environ["PYTHONPATH"] = str(ROOT)
+DQN = [sys.executable, "-P", "-m", "dqn"]
+
+
+def hardware():
+    import torch
+
+    kernels = torch.backends.cpu.get_cpu_capability()
+    bfloat16 = "with" if torch.cpu._is_avx512_bf16_supported() else "no"
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    return (
+        f"{machine.processor()} ({kernels}, {bfloat16} bfloat16), {machine.usable_cores()} cores"
+        f"{gpu}; torch {torch.__version__}"
+    )
+
+
+@contextmanager
+def train(*overrides):
+    """A whole `dqn train` process, in a directory that lasts as long as the block."""
+    with tempfile.TemporaryDirectory() as directory:
+        start = time.perf_counter()
+        done = subprocess.run(
+            [*DQN, "train", f"run_dir='{directory}'", *overrides], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        yield SimpleNamespace(run=Run(Path(directory)), seconds=time.perf_counter() - start)
+
+
+@contextmanager
+def job(*overrides):
+    """The learner and its environments, without logs or a directory."""
+    with ExitStack() as cleanup:
+        yield make_job(validate(compose(overrides)), UserCode(), cleanup)

@@ -1,0 +1,160 @@
+"""The tuned networks and optimisers against plain PyTorch."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from dqn.agent.diagnostics import diagnose
+from dqn.agent.layers import NoisyDense, SpectralConv
+from dqn.agent.learner import Learner
+from dqn.agent.network import QNetwork
+from dqn.agent.optimizers import RMSProp, clip_norm
+from dqn.batch import Batch
+from dqn.layout import Layout
+
+ATARI = Layout("image", (4, 84, 84), "uint8", 6, stack=4, scale=1 / 255)
+VECTOR = Layout("vector", (3,), "float32", 2)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def frames(count):
+    return torch.randint(256, (count, 4, 84, 84), dtype=torch.uint8)
+
+
+def plain_twin(network):
+    twin = nn.Sequential(
+        *(nn.Conv2d(4, 32, 8, 4), nn.ReLU(), nn.Conv2d(32, 64, 4, 2), nn.ReLU()),
+        *(nn.Conv2d(64, 64, 3), nn.ReLU(), nn.Flatten()),
+        *(nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, 6)),
+    )
+    for plain, tuned in zip(twin.parameters(), network.parameters(), strict=True):
+        if tuned.shape == (512, 3136):  # ours is flattened with the channels last
+            tuned = tuned.view(512, 7, 7, 64).permute(0, 3, 1, 2).flatten(1)
+        plain.detach().copy_(tuned.detach())
+    return twin
+
+
+def test_three_updates_equal_textbook_dqn(configure):
+    settings = configure().agent
+    learner = Learner(QNetwork(settings, ATARI), settings)
+    online = plain_twin(learner.online)
+    target = copy.deepcopy(online)
+    optimizer = torch.optim.Adam(online.parameters(), 6.25e-5, eps=1.5e-4)
+    for _ in range(3):
+        s, a, r, s2 = frames(4), torch.randint(6, (4,)), torch.randn(4), frames(4)
+        discount = torch.tensor([0.99, 0.99, 0, 0.99])
+        errors = learner.update(Batch(s, a, r, discount, s2, a, torch.ones(4)))
+        wanted = r + discount * target(s2 / 255).amax(1).detach()
+        q = online(s / 255)[range(4), a]
+        optimizer.zero_grad()
+        nn.functional.mse_loss(q, wanted).backward()
+        optimizer.step()
+        assert_close(errors, (wanted - q).abs(), atol=1e-5, rtol=0)
+    for ours, theirs in zip(plain_twin(learner.online).parameters(), online.parameters(), strict=True):
+        assert_close(ours, theirs, atol=3e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "hidden"),
+    [("nature", 3136, 512), ("dqn2013", 2592, 256), ("efficient", 576, 256), ("impala", 1152, 512)],
+)
+def test_networks_have_their_published_sizes(configure, name, features, hidden):
+    network = QNetwork(configure(f"agent.network={name}").agent, ATARI)
+    assert network.hidden.weight.shape == (hidden, features)
+    assert not network.hidden.bias.any()
+    assert network.hidden.weight.max().item() == pytest.approx((6 / (features + hidden)) ** 0.5, 0.01)
+
+
+def test_impalas_last_pooling_is_the_adaptive_one(configure):
+    pool = QNetwork(configure("agent.network=impala").agent, ATARI).torso[-2]
+    features = torch.randn(1, 2, 11, 11)
+    assert pool(features).equal(nn.AdaptiveMaxPool2d(6)(features))
+
+
+def test_bfloat16_covers_the_body_alone(configure):
+    network, seen = QNetwork(configure().agent, ATARI, bfloat16=True), []
+    for layer in (network.torso, network.hidden, network.output):
+        layer.register_forward_hook(lambda _, inputs, output: seen.append(output.dtype))
+    observation = frames(1)
+    q = network(observation).q
+    assert seen == [torch.bfloat16, torch.bfloat16, torch.float32]
+    assert {parameter.dtype for parameter in network.parameters()} == {torch.float32}
+    assert_close(q, network.q_values(observation), atol=0.02, rtol=0)
+    assert seen[3:] == [torch.float32] * 3
+
+
+def test_dueling_adds_centred_advantages_to_the_value(configure):
+    network = QNetwork(configure("agent.dueling=true").agent, VECTOR)
+    network.output.bias.detach().copy_(torch.tensor([1.0, 5.0]))
+    network.value.bias.detach().fill_(10)
+    assert network.q_values(torch.zeros(1, 3)).tolist() == [[8, 12]]
+
+
+def test_noisy_layer_equals_the_papers_weights():
+    layer, inputs = NoisyDense(4, 3, sigma=0.5), torch.randn(5, 4)
+    torch.manual_seed(1)
+    draw = torch.randn(7)
+    e_in, e_out = (draw.sign() * draw.abs().sqrt()).split([4, 3])
+    weight, bias = layer.weight + 0.25 * torch.outer(e_out, e_in), layer.bias + 0.25 * e_out
+    torch.manual_seed(1)
+    assert_close(layer(inputs, noise=True), inputs @ weight.T + bias)
+
+
+@pytest.mark.parametrize("switch", ["agent.noisy=true", "agent.head=iqn"])
+def test_the_policy_is_deterministic_and_training_is_not(configure, switch):
+    network, observation = QNetwork(configure(switch).agent, VECTOR), torch.ones(2, 3)
+    assert network.q_values(observation).equal(network.q_values(observation))
+    assert not network(observation).q.equal(network(observation).q)
+
+
+def test_spectral_norm_divides_by_the_largest_singular_value():
+    layer, inputs = SpectralConv(4), torch.randn(1, 4, 5, 5)
+    layer.weight.detach().add_(torch.randn_like(layer.weight))
+    for _ in range(300):
+        found = layer(inputs)
+    weight = layer.weight / torch.linalg.matrix_norm(layer.weight.flatten(1), 2)
+    assert_close(found, nn.functional.conv2d(inputs, weight, padding=1), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("more", ["", "agent.dueling=true agent.noisy=true agent.head=qr"])
+def test_normalising_targets_tracks_them_and_preserves_q(configure, more):
+    network = QNetwork(configure(f"agent.normalize_targets=true {more}").agent, VECTOR)
+    observation = torch.randn(4, 3)
+    before = network.q_values(observation)
+    for targets in ([10.0, 30.0], [50.0, 70.0]):
+        network.normalizer.observe(torch.tensor(targets), network.output_layers())
+    assert_close(network.q_values(observation), before, atol=1e-4, rtol=0)
+    assert (network.normalizer.mean, network.normalizer.variance) == (40, 500)
+
+
+def test_rmsprop_equals_the_nature_papers_on_a_summed_loss(configure):
+    settings, weight = configure("agent=nature").agent, torch.zeros(1)
+    RMSProp({"w": weight}, settings.lr, settings.optimizer_eps).step([torch.tensor([2 / 32])])
+    assert weight.item() == pytest.approx(-2.5e-4 * 2 / (0.05 * 4 - 0.1**2 + 0.01) ** 0.5)
+
+
+def test_gradient_clipping():
+    gradients = [torch.tensor([3.0]), torch.tensor([4.0])]
+    assert clip_norm(gradients, 10) == 5
+    assert clip_norm(gradients, 1) == 5
+    assert torch.cat(gradients).tolist() == pytest.approx([0.6, 0.8])
+
+
+def test_diagnostics(configure):
+    switches = "agent.head=c51 agent.atoms=3 agent.hidden=4"  # the atoms are −10, 0 and 10
+    network = QNetwork(configure(switches).agent, VECTOR)
+    network.torso[1].bias.detach().copy_(torch.tensor([1.0, 1, 1, -1]))
+    network.hidden.weight.detach().zero_()
+    network.hidden.bias.detach().copy_(torch.tensor([1.0, 1, 0.001, 0]))
+    network.output.weight.detach().zero_()
+    network.output.bias.detach().copy_(torch.tensor([0.1, 0.5, 0.4, 0.2, 0.6, 0.2]).log())
+    found = {tag.split("/")[1]: x for tag, x in diagnose(network, torch.zeros(2, 3)).items()}
+    expected = {"fixed_states_q": 3, "action_gap": 3, "dormant_units": 3 / 8, "edge_mass": 0.5}
+    assert found == pytest.approx(expected)

@@ -1,0 +1,72 @@
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from dqn.app.cli import main
+from dqn.app.compose import compose
+from dqn.app.config import validate
+from dqn.app.job import make_job
+from dqn.app.user_code import UserCode, modules_of
+
+TESTS = Path(__file__).parent
+sys.path.insert(0, str(TESTS / "support"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def apart(tmp_path, monkeypatch):
+    """No test writes into the checkout, or fights another for the cores."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("PYTHONPATH", str(TESTS.parent))
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture
+def configure():
+    """A validated configuration, from overrides in one string."""
+    return lambda overrides="": validate(compose(["device=cpu", *overrides.split()]))
+
+
+@pytest.fixture
+def build(configure):
+    """A learner with its environments and replay, without logs or a directory."""
+    with ExitStack() as cleanup:
+
+        def make(overrides):
+            config = configure(overrides)
+            return make_job(config, UserCode(modules_of(config)), cleanup)
+
+        yield make
+
+
+@pytest.fixture
+def cli(capsys, caplog):
+    """Run a command in this process. An exception that would show a traceback fails the test."""
+
+    def run(line, *more):
+        code = 0
+        caplog.clear()
+        try:
+            main([*line.split(), *map(str, more)])
+        except SystemExit as stop:
+            code = stop.code or 0
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err + "\n".join(caplog.messages))
+
+    return run

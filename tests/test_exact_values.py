@@ -1,0 +1,68 @@
+"""The whole agent, from environment to weights, against exact solutions."""
+
+import numpy as np
+import pytest
+import small_mdp
+
+
+def learnt_q(job, steps, states):
+    while job.steps < steps:
+        job.trainer.step()
+    return job.policy().q_values(states)
+
+
+def error(build, switches, exact):
+    q = learnt_q(build(f"{small_mdp.OVERRIDES} {switches}"), 16_000, range(3))
+    worst = np.abs(q / exact - 1).max()
+    print(f"{switches or 'dqn'}: {worst:.1%}")
+    return worst
+
+
+def test_dqn_finds_the_optimal_values(build):
+    assert error(build, "", small_mdp.optimal_q()) < 0.05
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        "agent.double=true",
+        "agent.dueling=true",
+        "agent.replay.prioritized=true",
+        "agent.noisy=true",
+        "agent.head=c51 agent.atoms=31",
+        "agent.head=qr agent.quantiles=16",
+        "agent.head=iqn",
+        "agent.normalize_targets=true",
+    ],
+)
+def test_each_switch_finds_the_optimal_values(build, switch):
+    assert error(build, switch, small_mdp.optimal_q()) < 0.08
+
+
+def test_munchausen_finds_its_soft_fixed_point(build):
+    exact = small_mdp.munchausen_q(alpha=0.9, tau=0.3, clip=-1)
+    assert np.abs(exact / small_mdp.optimal_q() - 1).max() > 0.15
+    assert error(build, "agent.munchausen=true agent.munchausen_tau=0.3", exact) < 0.05
+
+
+def test_sarsa_values_the_policy_that_acts(build):
+    """The exact answer is greedy only in the quarter of transitions that a time limit ends."""
+    cut = 0.22
+    exact = small_mdp.fixed_point(lambda q: (1 - cut) * q.mean(1) + cut * q.max(1))
+    assert np.abs(exact / small_mdp.optimal_q() - 1).max() > 0.15
+    assert error(build, "agent.target=sarsa", exact) < 0.05
+
+
+QUICK = "agent.hidden=8 agent.lr=3e-2 agent.target_sync=16 agent.learning_starts=0 agent.batch_size=32"
+
+
+@pytest.mark.parametrize("switch", ["", "agent.n_step=3", "agent.target=monte_carlo"])
+def test_a_time_limit_bootstraps(build, switch):
+    job = build(f"env=toys:OneState agent.gamma=0.9 agent.monte_carlo_steps=9 {QUICK} {switch}")
+    assert learnt_q(job, 1600, [0]).item() == pytest.approx(10, rel=0.02)
+
+
+@pytest.mark.parametrize("switch", ["agent.normalize_targets=true", "agent.head=c51"])
+def test_unclipped_returns_of_any_size_are_reached(build, switch):
+    job = build(f"env=toys:OneState env_kwargs.reward=1e4 agent.gamma=0.5 {QUICK} {switch}")
+    assert learnt_q(job, 1600, [0]).item() == pytest.approx(2e4, rel=0.02)
