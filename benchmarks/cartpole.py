@@ -5,13 +5,11 @@ python benchmarks/cartpole.py --agents dqn --seeds 0 1 2 3 4 [KEY=VALUE ...]
 
 import argparse
 
-from harness import hardware, train
-
-PRESETS = "dqn dqn2013 nature double dueling per c51 qr iqn munchausen rainbow der btr"
+from harness import DEEP_PRESETS, hardware, train
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("overrides", nargs="*")
-parser.add_argument("--agents", nargs="+", default=PRESETS.split())
+parser.add_argument("--agents", nargs="+", default=DEEP_PRESETS)
 parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
 args = parser.parse_args()
 

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from dqn.app import machine  # noqa: E402
-from dqn.app.compose import compose  # noqa: E402
+from dqn.app.compose import CONFIGS, compose  # noqa: E402
 from dqn.app.config import validate  # noqa: E402
 from dqn.app.job import make_job  # noqa: E402
 from dqn.app.run import Run  # noqa: E402
@@ -21,6 +21,9 @@ from dqn.app.user_code import UserCode  # noqa: E402
 
 os.environ["PYTHONPATH"] = str(ROOT)
 DQN = [sys.executable, "-P", "-m", "dqn"]
+DEEP_PRESETS = sorted(
+    p.stem for p in CONFIGS.glob("agent/*.yaml") if "algorithm" not in p.read_text()
+)
 
 
 def hardware():

@@ -13,7 +13,7 @@ atari:
 
 steps: {atari: 10_000_000, other: 100_000, tabular: 2_000_000}
 seed: 0
-num_envs: {atari: 16, other: 8, tabular: 1}
+num_envs: {atari: 16, other: 16, tabular: 1}
 device: auto
 threads: auto
 precision: auto
@@ -30,7 +30,7 @@ checkpoint:
   minutes: 10
   every: 0
 log:
-  every: {atari: 4_000, other: 1_000, tabular: 20_000}
+  every: {atari: 4_000, other: 2_000, tabular: 20_000}
 
 hydra:
   help:

@@ -14,7 +14,7 @@ from dqn.agent.heads import Categorical
 from dqn.agent.learner import Learner
 from dqn.batch import Batch
 from dqn.device import random_state, set_random_state, upload
-from dqn.envs.vector import Episode, VectorEnv
+from dqn.envs.vector import Episode, Step, VectorEnv
 from dqn.replay.buffer import ReplayBuffer
 from dqn.settings import Agent
 
@@ -70,11 +70,22 @@ class Trainer:
         envs.send(actions)
         self._learn_what_is_due()  # while the emulators run
         step, finished = envs.recv()
+        self._check_step(step)
         reward = step.reward.clip(-1, 1) if self.settings.clip_rewards else step.reward
         stored = observation if self.replay.device == self.device else on_host
         self.replay.add(stored, actions, reward, step.terminal, step.ended, step.final)
         self.steps += envs.count
         return finished
+
+    def _check_step(self, step: Step) -> None:
+        """Stored, a NaN could lie unsampled until it had spoilt every checkpoint."""
+        seen = {"reward": step.reward}
+        if step.observation.dtype.kind == "f":
+            seen |= {"observation": step.observation, "last observation": step.final[step.ended]}
+        for name, values in seen.items():
+            if not np.isfinite(values).all():
+                at = self.steps + self.envs.count
+                raise FloatingPointError(f"The environment's {name} was not finite at step {at:,}.")
 
     def _learn_what_is_due(self) -> None:
         """Update k belongs to step `learning_starts + k × train_every`, whatever `num_envs` is."""
@@ -117,8 +128,8 @@ class Trainer:
         if finite < self.updates:
             step = self.learning_starts + finite * self.settings.train_every
             raise FloatingPointError(
-                f"The loss was not finite at step {step:,}. Check the environment's rewards and "
-                "observations, or lower agent.lr."
+                f"The loss was not finite at step {step:,}. Lower agent.lr, or for large rewards "
+                "set agent.normalize_targets=true."
             )
 
     def metrics(self) -> dict[str, float]:

@@ -17,7 +17,7 @@ agent:
   lr: {atari: 1e-4}
   optimizer_eps: {atari: 1.953125e-5}  # 0.005 / 256
   grad_clip: 10.0
-  batch_size: {atari: 256}
+  batch_size: {atari: 256, other: 32}
   train_every: {atari: 64}
   learning_starts: {atari: 200_000}
   target_sync: {atari: 32_000}  # 500 updates

@@ -2,7 +2,7 @@
 # The other deep presets list only how they differ from this one.
 name: dqn
 gamma: 0.99
-lr: {atari: 6.25e-5, other: 1e-3}
+lr: {atari: 6.25e-5, other: 2e-3}
 lr_decay:
   to: {atari: 1.0, other: 0.05}
   steps: 80_000
@@ -10,7 +10,7 @@ optimizer: adam
 optimizer_eps: {atari: 1.5e-4, other: 1e-5}
 grad_clip: {atari: null, other: 10.0}
 batch_size: {atari: 32, other: 128}
-train_every: {atari: 4, other: 4}
+train_every: {atari: 4, other: 8}
 learning_starts: {atari: 20_000, other: 1_000}
 target_sync: {atari: 8_000, other: 250}
 epsilon:
@@ -47,9 +47,9 @@ munchausen_alpha: 0.9
 munchausen_tau: 0.03
 munchausen_clip: -1.0
 head: scalar
-atoms: {atari: 51, other: 101}
+atoms: 51
 v_min: {atari: -10.0, other: auto}
 v_max: {atari: 10.0, other: auto}
-quantiles: {atari: 200, other: 32}
+quantiles: {atari: 200, other: 16}
 iqn_samples: {atari: 64, other: 8}
 kappa: 1.0

@@ -2,3 +2,4 @@
 defaults: [qr, _self_]
 name: iqn
 head: iqn
+batch_size: {other: 64}

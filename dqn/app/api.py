@@ -85,13 +85,13 @@ def evaluate(
 ) -> list[Outcome]:
     """Play a run's latest policy. The defaults repeat the run's own evaluation."""
     run, code = Run.open(directory), _code(imports, **own)
+    code.import_all()
     data: dict[str, Any] = asdict(run.config)
     data |= {"device": device, "seed": data["seed"] if seed is None else seed}
     if episodes is not None and episodes < 1:
         raise BadInput(f"episodes={episodes}: should be at least 1.")
     data["eval"]["episodes"] = episodes or data["eval"]["episodes"] or 10
     config = validate(data)
-    code.import_all()
     return load_policy(run, config, code, config.device).evaluate(code, machine.usable_cores())
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from dqn.app import machine
 from dqn.app.policy import Policy
 from dqn.app.user_code import UserCode
 from dqn.settings import Config
@@ -48,6 +49,7 @@ def make_job(config: Config, code: UserCode, cleanup: ExitStack) -> Job:
         from dqn.app.tabular_job import TabularJob
 
         return TabularJob(config, code, cleanup)
+    machine.tune_runtime()
     from dqn.app.deep_job import DeepJob
 
     return DeepJob(config, code, cleanup)

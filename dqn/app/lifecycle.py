@@ -48,6 +48,7 @@ def start(config: Config, code: UserCode | None = None, quiet: bool = False) -> 
 
 
 def resume(run: Run, overrides: Sequence[str], code: UserCode, quiet: bool = False) -> Run:
+    code.import_all()
     config = for_resume(run.config, overrides)
     with ExitStack() as cleanup:
         cleanup.enter_context(run.writing())
@@ -62,7 +63,6 @@ def resume(run: Run, overrides: Sequence[str], code: UserCode, quiet: bool = Fal
                     f"{run.directory} has finished its {saved:,} steps. Add steps=N to extend it."
                 )
             return run
-        code.import_all()
         job = make_job(config, code, cleanup)
         summary = _summary(config, job, before)
 

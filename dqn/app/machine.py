@@ -1,5 +1,6 @@
 """What this process may use, and what it runs on."""
 
+import ctypes
 import hashlib
 import math
 import os
@@ -51,6 +52,18 @@ def usable_memory() -> int:
 
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
+
+
+def tune_runtime() -> None:
+    """Two process-wide settings that change no result. Call it before importing torch."""
+    # Idle OpenMP threads spin for milliseconds by default. That takes their cores from the
+    # emulators, and slows a run tenfold when anything else is busy.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        # Keep an update's large tensors on the heap, or each update faults their pages in again.
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
 
 
 def processor() -> str:

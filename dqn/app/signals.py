@@ -2,17 +2,20 @@
 
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, NoReturn, Self
 
 from dqn.errors import Interrupted
 
 NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")  # Windows has the first two
+ECHO_SECONDS = 0.05  # a wrapper that forwards Ctrl-C makes one key press arrive twice
 
 
 class StopRequest:
     def __init__(self) -> None:
         self.received: list[int] = []
+        self._ctrl_c: float | None = None
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -27,8 +30,10 @@ class StopRequest:
             signal.signal(number, handler or signal.SIG_DFL)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT and number in self.received:
-            raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            self._ctrl_c = self._ctrl_c or time.monotonic()
+            if time.monotonic() - self._ctrl_c > ECHO_SECONDS:
+                raise KeyboardInterrupt
         self.received.append(number)
 
     def pass_on(self) -> NoReturn:

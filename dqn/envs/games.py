@@ -26,7 +26,7 @@ def find_game(env: str, protocol: str = "auto") -> tuple[str, str] | None:
         return None
     names = {name.lower(): name for name in (*roms(), *_TWO_PLAYER_ONLY)}
     game = names.get(match[1].replace("_", ""))
-    if game is None:
+    if game is None or _belongs_to_another(env, match[2]):
         return None
     if game in _TWO_PLAYER_ONLY:
         raise BadInput(f"env={env}: {game} needs two players, and the emulator has one.")
@@ -37,3 +37,12 @@ def find_game(env: str, protocol: str = "auto") -> tuple[str, str] | None:
             f"with it. Use env={game} to choose the protocol yourself."
         )
     return game, implied or ("sticky" if protocol == "auto" else protocol)
+
+
+def _belongs_to_another(env: str, version: str | None) -> bool:
+    """Games have common names, and someone's own `Tetris-v0` is not the cartridge."""
+    from gymnasium import registry
+
+    if env in registry:
+        return not str(registry[env].entry_point).startswith("ale_py")
+    return version == "0"

@@ -57,7 +57,9 @@ def test_three_updates_equal_textbook_dqn(configure):
         nn.functional.mse_loss(q, wanted).backward()
         optimizer.step()
         assert_close(errors, (wanted - q).abs(), atol=1e-5, rtol=0)
-    for ours, theirs in zip(plain_twin(learner.online).parameters(), online.parameters(), strict=True):
+    for ours, theirs in zip(
+        plain_twin(learner.online).parameters(), online.parameters(), strict=True
+    ):
         assert_close(ours, theirs, atol=3e-6, rtol=0)
 
 
@@ -69,7 +71,9 @@ def test_networks_have_their_published_sizes(configure, name, features, hidden):
     network = QNetwork(configure(f"agent.network={name}").agent, ATARI)
     assert network.hidden.weight.shape == (hidden, features)
     assert not network.hidden.bias.any()
-    assert network.hidden.weight.max().item() == pytest.approx((6 / (features + hidden)) ** 0.5, 0.01)
+    assert network.hidden.weight.max().item() == pytest.approx(
+        (6 / (features + hidden)) ** 0.5, 0.01
+    )
 
 
 def test_impalas_last_pooling_is_the_adaptive_one(configure):

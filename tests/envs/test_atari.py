@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -38,7 +39,9 @@ def test_each_spelling_is_one_game_that_skips_4_frames(build, configure, name, p
     assert second - first == 4
 
 
-def test_other_environments_are_not_taken_for_games():
+def test_other_environments_are_not_taken_for_games(monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Pong-v4", gymnasium.spec("CartPole-v1"))
+    assert not find_game("Pong-v4") and not find_game("Tetris-v0")
     assert not any(map(find_game, ["Blackjack-v1", "Taxi-v4", "mine:Pong-v5", "CartPole-v1"]))
     with pytest.raises(BadInput, match="two players"):
         find_game("Warlords")

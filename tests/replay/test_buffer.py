@@ -40,7 +40,9 @@ class Naive:
             ended = died or (cut and self.lengths[env] >= self.gap)
             following = self.push(self.now[env])
             action, reward = self.rng.integers(5, size=2)
-            steps.append((self.now[env], action, float(reward), lost_life or died, ended, following))
+            steps.append(
+                (self.now[env], action, float(reward), lost_life or died, ended, following)
+            )
             self.now[env] = self.push([0] * self.stack) if ended else following
             self.lengths[env] *= not ended
         seen, *middle, final = map(np.array, zip(*(steps[-1] for steps in self.steps), strict=True))

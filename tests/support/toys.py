@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import gymnasium
 import numpy as np
@@ -95,6 +96,7 @@ class Faulty(gymnasium.Wrapper):
             else:
                 for number in self.fault:
                     signal.raise_signal(number)
+                    time.sleep(0.1 * (len(self.fault) - 1))
         return observation, reward, *rest
 
 

@@ -1,0 +1,19 @@
+"""Every game of ale-py's vector environment starts and makes an update, under both protocols."""
+
+import math
+
+from harness import job
+
+from dqn.envs.games import roms
+
+SHORT = ("num_envs=1", "agent.learning_starts=32", "agent.batch_size=4")
+
+for game in roms():
+    for protocol in ("sticky", "classic"):
+        with job(f"env={game}", f"atari.protocol={protocol}", *SHORT) as agent:
+            while not agent.updates:
+                agent.trainer.step()
+            loss = agent.trainer.learner.metrics()["train/loss"]
+        assert math.isfinite(loss), game
+    print(game, flush=True)
+print(f"All {len(roms())} games made an update under both protocols.")

@@ -1,0 +1,91 @@
+"""Memory, saving and loading with a full replay of Qbert, a game whose frames compress badly.
+
+python benchmarks/full_replay.py [--capacity 1000000]
+
+The replay is filled by random play and goes on to wrap. The periodic saves hold what ten minutes
+add on a CPU. A second process then loads the checkpoint.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from harness import hardware, job
+
+from dqn.app.checkpoints import Checkpoints
+
+TEN_MINUTES = 120_000  # steps, at 200 a second
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--capacity", type=int, default=1_000_000)
+parser.add_argument("--load", type=Path, help=argparse.SUPPRESS)
+args = parser.parse_args()
+overrides = ["env=Qbert", "device=cpu", f"agent.replay.capacity={args.capacity}"]
+overrides.append("agent.learning_starts=1e12")
+
+
+def memory():
+    return psutil.Process().memory_info().rss
+
+
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def speed(trainer):
+    """Steps per second while learning, in a burst that leaves the fill's schedule alone."""
+    trainer.learning_starts, trainer.updates = trainer.steps, 0
+    for _ in range(5):
+        trainer.step()
+    start = time.perf_counter()
+    for _ in range(100):
+        trainer.step()
+    trainer.learning_starts = 10**12
+    return 100 * trainer.envs.count / (time.perf_counter() - start)
+
+
+def load(agent):
+    start = time.perf_counter()
+    state = Checkpoints(args.load, agent.replay).load()
+    loaded = time.perf_counter()
+    assert agent.begin(state)
+    longest = max(map(len, state["envs"]["histories"]))
+    print(f"Loading: {loaded - start:.1f} s, peak memory {peak() / 1e9:.2f} GB")
+    print(f"Replaying the emulators: {time.perf_counter() - loaded:.1f} s for {longest:,} actions")
+
+
+def fill(agent, directory):
+    checkpoints, trainer = Checkpoints(directory, agent.replay), agent.trainer
+    while agent.steps < 10_000:
+        trainer.step()
+    print(f"Learning with {len(agent.replay):,} transitions: {speed(trainer):.0f} steps/s")
+    first, before = agent.steps, memory()
+    print("| Steps | Memory, GB | Growth per transition, bytes | Save, s | Longest history |")
+    while agent.steps < args.capacity + 2 * TEN_MINUTES:
+        until = agent.steps + TEN_MINUTES
+        while agent.steps < until:
+            trainer.step()
+        start, now = time.perf_counter(), memory()
+        checkpoints.save(agent.steps, state := agent.state_dict())
+        pause, longest = time.perf_counter() - start, max(map(len, state["envs"]["histories"]))
+        each = (now - before) / (min(agent.steps, args.capacity) - first)
+        print(f"| {agent.steps:,} | {now / 1e9:.3f} | {each:,.0f} | {pause:.2f} | {longest:,} |")
+    print(f"Learning with {len(agent.replay):,} transitions: {speed(trainer):.0f} steps/s")
+    disk = sum(path.stat().st_size for path in directory.iterdir())
+    print(f"Peak memory {peak() / 1e9:.2f} GB, disk {disk / 1e9:.2f} GB", flush=True)
+
+
+if args.load:
+    with job(*overrides) as agent:
+        load(agent)
+else:
+    print(hardware())
+    with tempfile.TemporaryDirectory() as directory:
+        with job(*overrides) as agent:
+            fill(agent, Path(directory))
+        subprocess.run([sys.executable, *sys.argv, "--load", directory], check=True)

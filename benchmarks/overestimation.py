@@ -1,0 +1,41 @@
+"""DQN overestimates where rewards are noisy, and Double DQN less so. Ten seeds of each.
+
+Every action in every state pays noise of mean 0, so every true value is 0.
+"""
+
+import gymnasium
+import numpy as np
+from harness import job
+
+STATES, ACTIONS, STEPS = 8, 8, 8_000
+
+
+class Casino(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(STATES)
+    action_space = gymnasium.spaces.Discrete(ACTIONS)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return int(self.np_random.integers(STATES)), self.np_random.normal(), False, False, {}
+
+
+gymnasium.register("Casino-v0", Casino, max_episode_steps=50)
+SETTINGS = "env=Casino-v0 agent.gamma=0.9 agent.epsilon.end=1 agent.batch_size=32 agent.hidden=64"
+
+
+def value(agent, seed):
+    with job(f"agent={agent}", f"seed={seed}", *SETTINGS.split()) as learner:
+        while learner.steps < STEPS:
+            learner.trainer.step()
+        return learner.policy().q_values(range(STATES)).max(1).mean()
+
+
+found = {agent: np.array([value(agent, seed) for seed in range(10)]) for agent in ("dqn", "double")}
+for agent, values in found.items():
+    print(
+        f"{agent}: max Q is {values.mean():.2f} ± {values.std(ddof=1) / 10**0.5:.2f} above the truth"
+    )
+print(f"Double DQN is lower on {(found['double'] < found['dqn']).sum()} of 10 seeds.")
