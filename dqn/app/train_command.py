@@ -1,10 +1,14 @@
 """`dqn train`: the Hydra app."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra import version
+from hydra._internal.hydra import Hydra
 from hydra._internal.utils import _run_hydra, get_args_parser
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from dqn.app.compose import CONFIGS, open_kwargs, plain_errors, to_data
@@ -15,10 +19,15 @@ from dqn.errors import BadInput
 # so that they also hold when a run's own config.yaml is the primary configuration.
 QUIET_HYDRA = [
     "hydra.run.dir=.",
+    "hydra.sweep.dir=runs",
+    "hydra.sweep.subdir=.",
     "hydra.output_subdir=null",
     "hydra/job_logging=none",
     "hydra/hydra_logging=none",
 ]
+SWEEP_PRESETS = ("launcher", "games")  # config groups that describe a sweep, not one run
+
+_hydra_multirun = Hydra.multirun
 
 
 def task(composed: DictConfig) -> float | None:
@@ -26,6 +35,21 @@ def task(composed: DictConfig) -> float | None:
     from dqn.app import lifecycle
 
     return lifecycle.start(config).score
+
+
+def _multirun(hydra: Hydra, **call: Any) -> None:
+    """Hydra's own would compose each job as it starts, and stop at the first that fails."""
+    master = hydra.compose_config(call["config_name"], call["overrides"], RunMode.MULTIRUN)
+    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        return _hydra_multirun(hydra, **call)  # a search chooses its jobs as it goes
+    from dqn.app.sweep import launch
+
+    launch.start(hydra.config_loader, master)
+
+
+def add_presets(overrides: Sequence[str]) -> list[str]:
+    """These groups have no default, and need no `+` all the same."""
+    return [f"+{word}" if word.partition("=")[0] in SWEEP_PRESETS else word for word in overrides]
 
 
 def train(argv: list[str]) -> None:
@@ -42,8 +66,8 @@ def train(argv: list[str]) -> None:
         args.config_dir = args.config_dir or str(CONFIGS)  # for `defaults: [config, _self_]`
     if args.resolve and not (args.cfg or args.help):
         raise BadInput("--resolve goes with --cfg or --help.")
-    sweep = ["hydra.sweep.dir=runs", "hydra.sweep.subdir=."]
-    args.overrides = [*QUIET_HYDRA, *sweep, *open_kwargs(args.overrides)]
+    args.overrides = [*QUIET_HYDRA, *add_presets(open_kwargs(args.overrides))]
+    Hydra.multirun = _multirun  # type: ignore[method-assign,assignment]
     version.setbase("1.3")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on instead of printing them
     with plain_errors():

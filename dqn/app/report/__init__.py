@@ -1,0 +1,1 @@
+"""Reports: from the runs under a directory to tables, figures and a page."""

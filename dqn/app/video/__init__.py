@@ -1,0 +1,1 @@
+"""Films of a policy at play, for a file or for TensorBoard."""

@@ -1,0 +1,63 @@
+"""The evaluation's clip in TensorBoard."""
+
+import itertools
+import logging
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from dqn.app.board import Board
+from dqn.app.policy import Policy
+from dqn.app.user_code import UserCode
+from dqn.app.video import encoding
+from dqn.app.video.episode import moments, streams
+from dqn.app.video.painter import Painter
+from dqn.app.video.stages import open_stage
+
+logger = logging.getLogger(__name__)
+
+TAG = "eval/clip"
+HEIGHT = 210
+HIGHEST_RATE = 15  # frames a second; a faster environment has only some of its steps drawn
+
+
+def write_clip(board: Board, step: int, policy: Policy, code: UserCode, frames: int) -> None:
+    """Film the start of an episode in at most `frames` frames, or do nothing if that fails."""
+    if not frames:
+        return
+    try:
+        with _keeping_random_state(), warnings.catch_warnings(action="ignore"):
+            image = _film(policy, code, frames)
+    except Exception:  # many environments cannot be drawn, and no run should end over a picture
+        logger.debug("There is no clip.", exc_info=True)
+        return
+    board.summary(step, Summary(value=[Summary.Value(tag=TAG, image=image)]))
+
+
+def _film(policy: Policy, code: UserCode, frames: int) -> Summary.Image:
+    env_seed, agent_seed = streams(policy.config.seed)
+    with open_stage(policy.config, code, env_seed) as stage:
+        painter = Painter(stage.action_names, stage.screen(), HEIGHT)
+        stride = min(max(round(stage.rate / HIGHEST_RATE), 1), 4)
+        played = moments(policy, stage, agent_seed, (frames - 1) * stride)
+        drawn = (
+            painter.paint(stage.screen(), m) for m in itertools.islice(played, 0, None, stride)
+        )
+        film = encoding.gif(drawn, stage.rate / stride)
+    width, height = painter.size
+    return Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=film)
+
+
+@contextmanager
+def _keeping_random_state() -> Iterator[None]:
+    """Users' environments may draw from the global generators, in training and here."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
