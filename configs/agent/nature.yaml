@@ -2,7 +2,7 @@
 defaults: [dqn, _self_]
 name: nature
 optimizer: rmsprop
-lr: {atari: 2.5e-4, other: 7e-4}
+lr: {atari: 2.5e-4}
 optimizer_eps: {atari: 9.765625e-6}  # 0.01 / 32²: the paper sums the batch's losses, we average
 loss: {atari: huber, other: mse}
 learning_starts: {atari: 50_000}

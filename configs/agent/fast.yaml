@@ -1,0 +1,19 @@
+# @package _global_
+# Score per minute on a CPU: small frames, a small network and a short horizon.
+defaults: [dueling@agent, _self_]
+steps: {atari: 500_000}
+num_envs: {atari: 8}
+atari: {frame_size: 64}
+agent:
+  name: fast
+  network: {atari: dqn2013, other: auto}
+  layer_norm: {atari: true, other: false}
+  n_step: {atari: 8, other: 3}
+  gamma: {atari: 0.98, other: 0.99}
+  lr: {atari: 3e-4}
+  lr_decay: {to: {atari: 0.3}, steps: {atari: 400_000, other: 80_000}}
+  grad_clip: {atari: null, other: 10.0}
+  learning_starts: {atari: 3_000}
+  target_sync: {atari: 500}
+  epsilon: {end: {atari: 0.005}, steps: {atari: 15_000}}
+  replay: {capacity: {atari: 60_000}}
