@@ -35,7 +35,6 @@ def value(agent, seed):
 
 found = {agent: np.array([value(agent, seed) for seed in range(10)]) for agent in ("dqn", "double")}
 for agent, values in found.items():
-    print(
-        f"{agent}: max Q is {values.mean():.2f} ± {values.std(ddof=1) / 10**0.5:.2f} above the truth"
-    )
+    error = values.std(ddof=1) / len(values) ** 0.5
+    print(f"{agent}: max Q is {values.mean():.2f} ± {error:.2f} above the truth")
 print(f"Double DQN is lower on {(found['double'] < found['dqn']).sum()} of 10 seeds.")

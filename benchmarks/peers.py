@@ -94,9 +94,8 @@ def compare(work, rounds):
             output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
             found.append(json.loads(output.splitlines()[-1]))
     medians = {name: statistics.median(s for s, _ in found) for name, found in results.items()}
-    print(
-        f"\n| {work} | Steps/s | Range | dqn-lab in float32 is | Peak memory, MB |\n|---|---|---|---|---|"
-    )
+    print(f"\n| {work} | Steps/s | Range | dqn-lab in float32 is | Peak memory, MB |")
+    print("|---" * 5 + "|")
     for name, found in results.items():
         speeds, memory = zip(*found, strict=True)
         print(

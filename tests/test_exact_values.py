@@ -53,7 +53,10 @@ def test_sarsa_values_the_policy_that_acts(build):
     assert error(build, "agent.target=sarsa", exact) < 0.05
 
 
-QUICK = "agent.hidden=8 agent.lr=3e-2 agent.target_sync=16 agent.learning_starts=0 agent.batch_size=32 agent.train_every=4"
+QUICK = (
+    "agent.hidden=8 agent.lr=3e-2 agent.target_sync=16 agent.learning_starts=0 "
+    "agent.batch_size=32 agent.train_every=4"
+)
 
 
 @pytest.mark.parametrize("switch", ["", "agent.n_step=3", "agent.target=monte_carlo"])

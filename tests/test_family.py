@@ -57,5 +57,16 @@ def test_the_host_read_check_can_fail(build, read):
         assert_no_host_read(trainer)
 
 
+@pytest.mark.parametrize("preset", ["rainbow", "btr", "fast"])
+def test_bfloat16_follows_float32(build, preset):
+    losses = []
+    for precision in ("float32", "bfloat16"):
+        job = build(f"agent={preset} env=toys:pixels {TINY} precision={precision} num_envs=1")
+        while not job.updates:
+            job.trainer.step()
+        losses.append(job.metrics()["train/loss"])
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
 def test_presets_never_set_the_protocol(configure):
     assert {configure(f"agent={preset}").atari.protocol for preset in PRESETS} == {"sticky"}

@@ -52,4 +52,4 @@ v_min: {atari: -10.0, other: auto}
 v_max: {atari: 10.0, other: auto}
 quantiles: {atari: 200, other: 16}
 iqn_samples: {atari: 64, other: 8}
-kappa: {atari: 1.0, other: 10.0}  # at 1, rare large errors of unclipped returns count for little
+kappa: 1.0

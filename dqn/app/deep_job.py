@@ -1,7 +1,6 @@
 """Assembling a deep agent from a configuration."""
 
 import logging
-import random
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -42,8 +41,6 @@ class DeepJob:
     def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
         self._config, settings = config, config.agent
         device = choose_device(config.device)
-        random.seed(config.seed)
-        np.random.seed(config.seed)  # noqa: NPY002 (users' environments may draw from it)
         env_seed, exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
         cores = machine.usable_cores() if config.threads == "auto" else config.threads
         envs = make_envs(config, code, config.num_envs, env_seed, cores)

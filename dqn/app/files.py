@@ -28,7 +28,8 @@ def replacing(path: Path) -> Iterator[Any]:
     """A binary file that takes the place of `path` once it is whole and on the disk."""
     partial = path.with_name(f"{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # a link left there must not be written through
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -7,6 +7,7 @@ import numpy as np
 
 from dqn.app import machine
 from dqn.app.policy import Policy
+from dqn.app.randomness import seed_globals
 from dqn.app.user_code import UserCode
 from dqn.settings import Config
 
@@ -45,6 +46,7 @@ class Job(Protocol):
 
 def make_job(config: Config, code: UserCode, cleanup: ExitStack) -> Job:
     """Imported only now: a tabular run never loads torch, and bad input is refused before it."""
+    seed_globals(config.seed)
     if config.is_tabular:
         from dqn.app.tabular_job import TabularJob
 

@@ -15,6 +15,7 @@ from dqn.app.config import agent_name, flatten, for_resume, may_change, protocol
 from dqn.app.files import DamagedFile, write_text
 from dqn.app.job import Job, make_job
 from dqn.app.progress import Display, duration
+from dqn.app.randomness import set_global_state
 from dqn.app.run import Run, command, new_directory
 from dqn.app.session import Books, Session, Stopped
 from dqn.app.signals import StopRequest
@@ -24,7 +25,12 @@ from dqn.settings import Config
 
 logger = logging.getLogger(__name__)
 
+LONG_RUN = 1_000_000  # Atari steps
 RESERVE_BYTES = 2**16  # held back on the disk, so that a full one can still be reported
+
+
+class EditedConfig(BadInput):
+    """Found only once the checkpoint is read, but a refusal all the same: the run is untouched."""
 
 
 def start(config: Config, code: UserCode | None = None, quiet: bool = False) -> Run:
@@ -79,6 +85,8 @@ def resume(run: Run, overrides: Sequence[str], code: UserCode, quiet: bool = Fal
                     "This resume is not exact: an environment could not be replayed to its saved "
                     "observation, and starts a new episode."
                 )
+            if state is not None:
+                set_global_state(state["globals"])
             summary["checkpoint_steps"] = None if state is None else job.steps
             write_text(run.directory / "config.yaml", to_yaml(config))
             return Books() if state is None else Books(**state["books"])
@@ -114,7 +122,7 @@ def _check_unchanged(run: Run, config: Config, saved: dict[str, Any]) -> None:
             and not may_change(key)
             and key not in ("run_dir", "name")
         ):
-            raise BadInput(
+            raise EditedConfig(
                 f"{run.directory / 'config.yaml'} has {key}={now.get(key)}, and the checkpoint "
                 f"was made with {saved.get(key)}. Put that value back."
             )
@@ -169,6 +177,8 @@ def _supervise(
         if not stop.received:
             raise
         stop.pass_on()
+    except EditedConfig:
+        raise
     except Exception as error:
         cause = _cause(error)
         with suppress(OSError):
@@ -184,11 +194,16 @@ def _supervise(
 def _opening(run: Run, config: Config, job: Job) -> str:
     env = config.env + (f" ({name})" if (name := protocol(config)) else "")
     verb = f"Resuming at step {job.steps:,}:" if job.steps else "Training"
-    on = job.machine
+    on, advice = job.machine, ""
+    if name and on["device"] == "cpu" and config.steps - job.steps > LONG_RUN:
+        advice = (
+            "\nOn a CPU this takes hours, or days; the time left is shown after the warm-up. "
+            "To watch a game being learnt now, use agent=fast."
+        )
     return (
         f"{verb} {agent_name(config)} on {env} for {config.steps:,} steps; {on['device']}, "
         f"{on['precision']}, threads={on['threads']}.\n"
-        f"Curves: {command('tensorboard', '--logdir', run.directory)}"
+        f"Curves: {command('tensorboard', '--logdir', run.directory)}{advice}"
     )
 
 

@@ -10,6 +10,7 @@ from gymnasium import Space
 from dqn.app.config import protocol
 from dqn.app.environments import encoder_for, make_envs
 from dqn.app.files import read_tree
+from dqn.app.randomness import aside
 from dqn.app.run import Run
 from dqn.app.user_code import UserCode
 from dqn.envs import spaces
@@ -77,7 +78,10 @@ class Policy:
             each_step,
         )
         count = min(settings.episodes, MOST_EVALUATION_ENVS)
-        with closing(make_envs(config, code, count, env_seed, threads)) as envs:
+        with (
+            aside(int(env_seed.generate_state(1)[0])),
+            closing(make_envs(config, code, count, env_seed, threads)) as envs,
+        ):
             if (envs.layout.shape, envs.layout.actions) != (
                 self._layout.shape,
                 self._layout.actions,

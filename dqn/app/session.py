@@ -15,6 +15,7 @@ from dqn.app.files import write_tree
 from dqn.app.job import Job, Row
 from dqn.app.policy import POLICY_FILE, describe_outcomes
 from dqn.app.progress import Display
+from dqn.app.randomness import global_state
 from dqn.app.run import Run
 from dqn.app.signals import StopRequest
 from dqn.app.user_code import UserCode
@@ -25,7 +26,7 @@ RECENT_EPISODES = 20  # in the score that is shown while training
 
 
 class Stopped(Exception):
-    """A signal came, and the run has been saved."""
+    """A signal came. Once this leaves `Session.train`, the run has been saved."""
 
 
 @dataclass
@@ -82,56 +83,64 @@ class Session:
 
     def train(self) -> None:
         config, job, books = self._config, self._job, self._books
-        while True:
-            self._tick()
-            done = job.steps >= config.steps
-            if self._due(books.logged, config.log.every, done):
+        try:
+            while job.steps < config.steps:
+                self._advance()
+            if books.logged < job.steps:
                 self._log()
-            if done:
-                break
-            if config.eval.episodes and self._due(books.evaluated, config.eval.every):
+            self._save()  # first, so that a fault in the evaluation cannot cost the training
+            if config.eval.episodes and books.evaluated < job.steps:
                 self._evaluate()
-            if self._due(self._saved_step, config.checkpoint.every):
                 self._save()
-            periods = (config.log.every, config.eval.every, config.checkpoint.every)
-            until = min(config.steps, *((job.steps // p + 1) * p for p in periods if p))
-            start = time.monotonic()
-            rows = job.advance(until)
-            self._busy += time.monotonic() - start
-            if rows:
-                self._record(rows)
-        self._save()  # first, so that a fault in the evaluation cannot cost the training
-        if config.eval.episodes and books.evaluated < job.steps:
-            self._evaluate()
-            self._save()
-        if books.evaluated < job.steps:
-            self._summary |= {"eval_return": None, "evaluation": None}
-
-    def _due(self, last: int, period: int, anyway: bool = False) -> bool:
-        steps = self._job.steps
-        return steps > last and (anyway or (period > 0 and steps // period > last // period))
-
-    def _tick(self, doing: str = "") -> None:
-        """All that goes by the clock. None of it changes a result."""
-        if self._stop.received:
+        except Stopped:
             self._display.say("Saving. Press Ctrl-C again to leave at once.")
             self._save()
-            raise Stopped
-        now, unsaved = time.monotonic(), self._job.steps > self._saved_step
-        if now - self._saved_time >= 60 * self._config.checkpoint.minutes and unsaved:
+            raise
+        if books.evaluated < job.steps:  # an earlier evaluation is not the score
+            self._summary |= {"eval_return": None, "evaluation": None}
+
+    def _advance(self) -> None:
+        """Do what is due at this step, then take the next."""
+        config, job, books = self._config, self._job, self._books
+        self._tick()
+        if self._due(books.logged, config.log.every):
+            self._log()
+        if config.eval.episodes and self._due(books.evaluated, config.eval.every):
+            self._evaluate()
+        overdue = time.monotonic() - self._saved_time >= 60 * config.checkpoint.minutes
+        if self._due(self._saved_step, 1 if overdue else config.checkpoint.every):
             self._save()
-        if now - self._shown >= DISPLAY_SECONDS:
-            self._shown = now
-            self._episodes.flush()
-            if self._job.steps > self._pace[-1][0]:
-                self._pace.append((self._job.steps, self._busy))
-            self._note()
-            summary = self._summary
-            speed, score = summary["steps_per_second"], summary["train_return"]
-            self._display.update(self._job.steps, speed, score, doing)
-            if now - self._summarised >= SUMMARY_SECONDS:
-                self._summarised = now
-                self._run.write_summary(summary)
+        periods = (config.log.every, config.eval.every, config.checkpoint.every)
+        until = min(config.steps, *((job.steps // p + 1) * p for p in periods if p))
+        start, warming_up = time.monotonic(), not job.updates
+        rows = job.advance(until)
+        self._busy += time.monotonic() - start
+        if rows:
+            self._record(rows)
+        if warming_up and job.updates:  # the warm-up's speed says nothing of the time left
+            self._pace.clear()
+            self._pace.append((job.steps, self._busy))
+
+    def _due(self, last: int, period: int) -> bool:
+        return period > 0 and self._job.steps // period > last // period
+
+    def _tick(self, doing: str = "") -> None:
+        """Heed signals, and show progress."""
+        if self._stop.received:
+            raise Stopped
+        now, job, summary = time.monotonic(), self._job, self._summary
+        if now - self._shown < DISPLAY_SECONDS:
+            return
+        self._shown = now
+        self._episodes.flush()
+        if job.steps > self._pace[-1][0]:
+            self._pace.append((job.steps, self._busy))
+        self._note()
+        doing = doing or ("" if job.updates else "warming up")
+        self._display.update(job.steps, summary["steps_per_second"], summary["train_return"], doing)
+        if now - self._summarised >= SUMMARY_SECONDS:
+            self._summarised = now
+            self._run.write_summary(summary)
 
     def _speed(self, since: tuple[int, float]) -> float:
         return (self._job.steps - since[0]) / max(self._busy - since[1], 1e-9)
@@ -205,6 +214,7 @@ class Session:
             job.steps,
             {
                 "job": state,
+                "globals": global_state(),
                 "books": asdict(books),
                 "config": flatten(asdict(self._config)),
                 "made_with": made_with,

@@ -1,6 +1,5 @@
 """Running a tabular learner through the same session as a deep one."""
 
-import random
 from contextlib import ExitStack
 from typing import Any
 
@@ -26,8 +25,6 @@ class TabularJob:
 
     def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
         self._config = config
-        random.seed(config.seed)
-        np.random.seed(config.seed)  # noqa: NPY002 (users' environments may draw from it)
         self._env = env = cleanup.enter_context(env_maker(config, code)())
         encoder_for(config, env.observation_space, int(discrete_actions(env.action_space).n))
         try:

@@ -7,6 +7,7 @@ A time limit leaves a last observation on which nothing is done. Its frame goes 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -237,10 +238,13 @@ class ReplayBuffer:
         """What an update changes."""
         return self.priorities.tensors() if self.priorities else {}
 
-    def state_dict(self) -> dict[str, np.ndarray]:
-        """All but the rows and `tensors`."""
-        return {"written": np.array(self.written), "age": self._age.copy()}
+    def state_dict(self) -> dict[str, Any]:
+        """All but `tensors` and the rows that can no longer change."""
+        newest = self.export(range(self.written - 1, self.written)) if self.written else None
+        return {"written": self.written, "age": self._age.copy(), "newest_row": newest}
 
-    def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
-        self.written, self._age = int(state["written"]), state["age"].copy()
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.written, self._age = state["written"], state["age"].copy()
+        if self.written:
+            self.restore(range(self.written - 1, self.written), state["newest_row"])
         self._publish(before=self.sampleable_rows)

@@ -42,6 +42,7 @@ def lasting(directory):
         (CARTPOLE, 400),
         (f"env=toys:pixels {SMALL} agent=btr agent.network=impala agent.impala_width=1", 120),
         (f"env=Breakout {SMALL} num_envs=2 atari.frame_size=36 agent.n_step=3", 400),
+        (f"env=toys:Careless {SMALL} eval.every=300", 400),
         ("agent=dyna_q env=Taxi-v4", 20_000),
         ("agent=sarsa_lambda env=FrozenLake-v1", 200_000),
         ("agent=mc_control env=Blackjack-v1", 1_000),
@@ -268,9 +269,9 @@ def test_an_edited_config_is_refused(cli):
     cli(f"train {CARTPOLE} steps=40 run_dir=run")
     path = RUN / "config.yaml"
     path.write_text(path.read_text().replace("gamma: 0.99", "gamma: 0.5"))
-    assert (
-        "agent.gamma=0.5, and the checkpoint was made with 0.99" in cli("resume run steps=80").err
-    )
+    result = cli("resume run steps=80")
+    assert "agent.gamma=0.5, and the checkpoint was made with 0.99" in result.err
+    assert result.code == 2 and Run(RUN).summary["status"] == "finished"
 
 
 def test_a_second_writer_is_refused(cli):

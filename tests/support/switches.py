@@ -31,7 +31,7 @@ PAIRS = [
     if a.split("=")[0] != b.split("=")[0] and (a, b) not in MEANINGLESS
 ]
 TINY = (
-    "num_envs=2 agent.hidden=8 agent.batch_size=4 agent.train_every=4 agent.learning_starts=16 agent.target_sync=8 "
-    "agent.replay.capacity=24 agent.monte_carlo_steps=5 agent.epsilon.steps=8 eval.episodes=1 "
-    "eval.max_steps=5"
+    "num_envs=2 agent.hidden=8 agent.batch_size=4 agent.train_every=4 agent.learning_starts=16 "
+    "agent.target_sync=8 agent.replay.capacity=24 agent.monte_carlo_steps=5 agent.epsilon.steps=8 "
+    "eval.episodes=1 eval.max_steps=5"
 )

@@ -1,6 +1,7 @@
 """Small environments whose right answers are known. Name one as `env=toys:Scripted`."""
 
 import os
+import random
 import signal
 import time
 
@@ -106,3 +107,11 @@ class Unrepeatable(Noise):
 
     def reset(self, *, seed=None, options=None):
         return super().reset(seed=int.from_bytes(os.urandom(4)))
+
+
+class Careless(OneState):
+    """Draws its rewards from the global generators."""
+
+    def step(self, action):
+        self.reward = random.random() + np.random.rand()  # noqa: NPY002
+        return super().step(action)
