@@ -10,6 +10,7 @@ from dqn.app.report.logs import read_log
 from dqn.app.report.statistics import Estimate, mean_over_seeds
 
 WINDOWS = 50
+FEW_EPISODES, FEW_WINDOWS = 500, 20  # a window of one or two episodes would be mostly noise
 KINDS = ("steps", "seconds", "evaluation")  # training by steps and by wall time, and evaluation
 
 
@@ -24,11 +25,12 @@ class Band(NamedTuple):
 
 
 def training_curves(directory: Path, budget: int) -> dict[str, Curve]:
-    """The mean return of the episodes that ended in each of `WINDOWS` equal spans of steps."""
+    """The mean return of the episodes that ended in each of some equal spans of steps."""
     steps, returns, seconds = read_log(directory / "episodes.csv", ("step", "return", "seconds"))
-    windows = np.clip((steps - 1) * WINDOWS // budget, 0, WINDOWS - 1)
+    count = FEW_WINDOWS if len(steps) < FEW_EPISODES else WINDOWS
+    windows = np.clip((steps - 1) * count // budget, 0, count - 1)
     filled, (returns, seconds) = _means_by(windows, returns, seconds)
-    middles = (filled + 0.5) * budget / WINDOWS
+    middles = (filled + 0.5) * budget / count
     return {"steps": Curve(middles, returns), "seconds": Curve(seconds, returns)}
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from dqn.app.report.curves import WINDOWS, Band
+from dqn.app.report.curves import Band
 from dqn.app.report.results import Results
 from dqn.app.report.statistics import Estimate
 from dqn.app.text import printable
@@ -42,7 +42,7 @@ CHARACTER, LINE = 0.068, 0.15  # inches
 
 _MEAN = "The line is the mean over seeds, and the band its 95% interval."
 CAPTIONS = {
-    "steps": f"Training episodes, with exploration, averaged over {WINDOWS} spans. {_MEAN}",
+    "steps": f"Training episodes, with exploration, averaged over spans of steps. {_MEAN}",
     "seconds": "The same by wall time, up to the end of each group's quickest run.",
     "evaluation": f"Evaluation episodes. {_MEAN}",
     "aggregates": "Final scores over all environments, with 95% stratified bootstrap intervals.",

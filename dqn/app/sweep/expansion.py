@@ -2,12 +2,13 @@
 
 import copy
 from functools import cache
+from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from dqn.app.compose import to_data
 from dqn.app.config import validate
@@ -16,11 +17,18 @@ from dqn.errors import BadInput
 from dqn.settings import Config
 
 
+def typed_overrides(master: DictConfig) -> list[str]:
+    """As they were typed: an interpolation in one is for each job to resolve."""
+    given: Any = OmegaConf.to_container(master.hydra.overrides)
+    return [*given["task"], *given["hydra"]]
+
+
 def expand(loader: ConfigLoader, master: DictConfig) -> list[Config]:
     parser = OverridesParser.create(config_loader=loader)
-    params = master.hydra.sweeper.params or {}
-    words = [*(f"{key}={value}" for key, value in params.items()), *master.hydra.overrides.task]
-    overrides = parser.parse_overrides(words)
+    sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
+    params = [f"{key}={value}" for key, value in (sweeper["params"] or {}).items()]
+    parsed = parser.parse_overrides([*params, *typed_overrides(master)])
+    overrides = [override for override in parsed if not override.is_hydra_override()]
     for override in overrides:
         if override.key_or_group in SWEEP_PRESETS and override.is_sweep_override():
             raise BadInput(f"{override.input_line}: a sweep takes one {override.key_or_group}.")

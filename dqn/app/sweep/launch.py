@@ -23,7 +23,7 @@ from dqn.app.files import write_text
 from dqn.app.run import command
 from dqn.app.status import tally
 from dqn.app.sweep import cluster, pool, shares
-from dqn.app.sweep.expansion import expand
+from dqn.app.sweep.expansion import expand, typed_overrides
 from dqn.app.sweep.plan import Job, plan, plan_resume, sweep_directory
 from dqn.app.text import counted, number, printable
 from dqn.app.train_command import QUIET_HYDRA, add_presets
@@ -39,13 +39,15 @@ def start(loader: ConfigLoader, master: DictConfig) -> None:
     configs = expand(loader, master)
     root = sweep_directory(configs, Path(master.hydra.sweep.dir))
     modules = list(dict.fromkeys(module for config in configs for module in modules_of(config)))
-    _run(plan(configs, root, master.hydra.overrides.task), root, master, UserCode(modules))
+    _run(plan(configs, root, typed_overrides(master)), root, master, UserCode(modules))
 
 
 def resume(
     directory: str | os.PathLike[str], overrides: Sequence[str], imports: Sequence[str]
 ) -> None:
     root, entries = Path(directory).expanduser(), find_runs(directory)
+    code = UserCode(imports)
+    code.import_all()
     launching = [word for word in overrides if _is_about_launcher(word)]
     changes = [word for word in overrides if word not in launching]
     loader = ConfigLoaderImpl(create_config_search_path(str(CONFIGS)))
@@ -63,8 +65,6 @@ def resume(
                 f"{root} was sent to a cluster with: {printable(before)}. Name its launcher again, "
                 "or launcher=local to run the jobs here."
             )
-    code = UserCode(imports)
-    code.import_all()
     _run(jobs, root, master, code)
 
 
@@ -142,8 +142,8 @@ def _launch(due: list[Job], total: int, root: Path, master: DictConfig, code: Us
 
 
 def _launcher_words(master: DictConfig) -> list[str]:
-    given = [*master.hydra.overrides.task, *master.hydra.overrides.hydra]
-    return [w.replace("+launcher=", "launcher=") for w in given if _is_about_launcher(w)]
+    words = filter(_is_about_launcher, typed_overrides(master))
+    return [word.replace("+launcher=", "launcher=") for word in words]
 
 
 def _again(root: Path, master: DictConfig, code: UserCode) -> str:

@@ -48,6 +48,7 @@ def play(
     `imports` and `own` are as in `resume`.
     """
     run, code = Run.open(directory), api._code(imports, **own)
+    code.import_all()
     video = Video(run.directory / "play.gif" if out is None else Path(out).expanduser())
     config, suffix = run.config, video.path.suffix.lower()
     if suffix not in (".gif", ".mp4"):
@@ -58,7 +59,6 @@ def play(
         raise BadInput(f"seed={seed}: should be at least 0.")
     most = config.eval.max_steps
     steps = steps or (min(most, GIF_STEPS) if suffix == ".gif" else most)
-    code.import_all()
     policy = load_policy(run, config, code)
     env_seed, agent_seed = streams(config.seed if seed is None else seed)
 

@@ -108,11 +108,22 @@ def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> 
         with closing(AtariStage(config, seed)) as stage:
             yield stage
         return
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # or pygame complains on a server
     make = env_maker(config, code)
     try:
         env = make(render_mode="rgb_array")
     except BadInput:  # it takes no such argument, and may render all the same
         env = make()
-    with env:
+    with _without_a_display(), env:
         yield GymStage(env, config.env, seed)
+
+
+@contextmanager
+def _without_a_display() -> Iterator[None]:
+    """Or pygame looks for a screen and a loudspeaker, and complains on a server."""
+    unset = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "dummy"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
