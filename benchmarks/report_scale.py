@@ -4,7 +4,7 @@
     python benchmarks/report_scale.py time DIR
 
 The logs are synthetic, and as long as those of 50 million steps (200 million frames) with games of
-1,000 steps: 50,000 episodes and 200 evaluations of 10 each. They take 1 GB.
+1,000 steps: 50,000 episodes and 200 evaluations of 10 each. They take 0.9 GB.
 """
 
 import json

@@ -56,7 +56,8 @@ def train(argv: list[str]) -> None:
     parser = get_args_parser()
     parser.prog = "dqn train"
     args = parser.parse_intermixed_args(argv)
-    if args.overrides and "=" not in args.overrides[0] and args.overrides[0].endswith(".yaml"):
+    first = args.overrides[0] if args.overrides else ""
+    if first.endswith(".yaml") and ("=" not in first or Path(first).is_file()):
         file = Path(args.overrides.pop(0))
         if not file.is_file():
             raise BadInput(f"{file} is not a file.")

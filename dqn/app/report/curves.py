@@ -31,7 +31,8 @@ def training_curves(directory: Path, budget: int) -> dict[str, Curve]:
     windows = np.clip((steps - 1) * count // budget, 0, count - 1)
     filled, (returns, seconds) = _means_by(windows, returns, seconds)
     middles = (filled + 0.5) * budget / count
-    return {"steps": Curve(middles, returns), "seconds": Curve(seconds, returns)}
+    times, (timed,) = _means_by(seconds.round(3), returns)  # a compiled loop's rows share a time
+    return {"steps": Curve(middles, returns), "seconds": Curve(times, timed)}
 
 
 def evaluation_curves(directory: Path, budget: int) -> dict[str, Curve]:

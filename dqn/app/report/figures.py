@@ -212,9 +212,12 @@ def _profiles(results: Results, styles: dict[str, Any]) -> Figure:
     for group, band in results.profiles.items():
         _band(axes, band, styles[group], stairs=True)
     axes.set_ylim(-0.02, 1.02)
+    label = f"{results.scale.capitalize()}, τ"
     if results.section.protocol and band.x[-1] > 8:  # a few games reach many times the human's
         axes.set_xscale("symlog", linthresh=1, linscale=2)
+        label += " (logarithmic above 1)"
+        axes.set_xticks([-10, -1, -0.5, 0, 0.5, 1, 2, 5, 10, 100, 1000])
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xlim(band.x[0], band.x[-1])
-    _label(figure, f"{results.scale.capitalize()}, τ", "Share of runs above τ")
+    _label(figure, label, "Share of runs above τ")
     return figure

@@ -56,7 +56,8 @@ def _row(place: str, line: str, length: int, wanted: list[int]) -> np.ndarray:
         if len(cells) == length and _are_sound(row := np.array([float(cells[i]) for i in wanted])):
             return row
     raise BadInput(
-        f"{place}: {line[:60]!r} should hold {length} numbers, with a whole one for the step. {ADVICE}"
+        f"{place}: {line[:60]!r} should hold {length} numbers, with a whole one for the step. "
+        f"{ADVICE}"
     )
 
 

@@ -84,6 +84,8 @@ def _run(jobs: list[Job], root: Path, master: DictConfig, code: UserCode) -> Non
             "again, and a report keeps each version apart. To repeat it all, use another name.",
             counted(older, "run"),
         )
+    if running := sum(job.is_running for job in jobs):
+        logger.warning("Running already, and left unchanged: %s.", counted(running, "job"))
     if due:
         _launch(due, len(jobs), root, master, code)
     states = [read_entry(job.directory).status for job in jobs]

@@ -2,12 +2,8 @@
 
 import itertools
 import logging
-import random
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from dqn.app.board import Board
@@ -30,7 +26,7 @@ def write_clip(board: Board, step: int, policy: Policy, code: UserCode, frames: 
     if not frames:
         return
     try:
-        with _keeping_random_state(), warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             image = _film(policy, code, frames)
     except Exception:  # many environments cannot be drawn, and no run should end over a picture
         logger.debug("There is no clip.", exc_info=True)
@@ -50,14 +46,3 @@ def _film(policy: Policy, code: UserCode, frames: int) -> Summary.Image:
         film = encoding.gif(drawn, stage.rate / stride)
     width, height = painter.size
     return Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=film)
-
-
-@contextmanager
-def _keeping_random_state() -> Iterator[None]:
-    """Users' environments may draw from the global generators, in training and here."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

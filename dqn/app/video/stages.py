@@ -11,6 +11,7 @@ from ale_py.vector_env import AtariVectorEnv
 
 from dqn.app.config import protocol
 from dqn.app.environments import env_maker, make_envs
+from dqn.app.randomness import aside
 from dqn.app.user_code import UserCode
 from dqn.envs import atari
 from dqn.envs.games import roms
@@ -77,11 +78,11 @@ class AtariStage:
 
 
 class GymStage:
-    def __init__(self, env: gymnasium.Env, name: str, seed: np.random.SeedSequence) -> None:
+    def __init__(self, env: gymnasium.Env, name: str, seed: int) -> None:
         self._env, self._name, space = env, name, env.action_space
         assert isinstance(space, gymnasium.spaces.Discrete)
         self._first = int(space.start)
-        self.observation, _ = env.reset(seed=int(seed.generate_state(1)[0]))
+        self.observation, _ = env.reset(seed=seed)
         self.rate = env.metadata.get("render_fps") or DEFAULT_RATE
         names: list[Any] = getattr(env.unwrapped, "get_action_meanings", list)()
         numbers = [str(self._first + action) for action in range(space.n)]
@@ -108,13 +109,14 @@ def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> 
         with closing(AtariStage(config, seed)) as stage:
             yield stage
         return
-    make = env_maker(config, code)
-    try:
-        env = make(render_mode="rgb_array")
-    except BadInput:  # it takes no such argument, and may render all the same
-        env = make()
-    with _without_a_display(), env:
-        yield GymStage(env, config.env, seed)
+    make, number = env_maker(config, code), int(seed.generate_state(1)[0])
+    with aside(number), _without_a_display():
+        try:
+            env = make(render_mode="rgb_array")
+        except BadInput:  # it takes no such argument, and may render all the same
+            env = make()
+        with env:
+            yield GymStage(env, config.env, number)
 
 
 @contextmanager
