@@ -31,6 +31,7 @@ checkpoint:
   every: 0
 log:
   every: {atari: 4_000, other: 2_000, tabular: 20_000}
+  clip_frames: {atari: 200, other: 50, tabular: 30}
 
 hydra:
   help:

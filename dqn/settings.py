@@ -231,6 +231,8 @@ class Checkpoint:
 class Log:
     every: Period
     """Steps between points in TensorBoard."""
+    clip_frames: Annotated[int, Field(ge=0, le=2000)]
+    """Frames in each evaluation's clip in TensorBoard; 0 for none."""
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -44,7 +44,7 @@ def train(
         if value is not None:
             section = data if key == "env" else data["agent"]
             section[key] = name_of(value) if callable(value) else value
-    return lifecycle.start(validate(data), _code((), **own), quiet)
+    return lifecycle.start(validate(data), named_code((), **own), quiet)
 
 
 def resume(
@@ -62,7 +62,7 @@ def resume(
     `env`, `network`, `loss` and `target`.
     """
     changes = [*_listed(overrides), *([] if steps is None else [f"steps={steps}"])]
-    return lifecycle.resume(Run.open(directory), changes, _code(imports, **own), quiet)
+    return lifecycle.resume(Run.open(directory), changes, named_code(imports, **own), quiet)
 
 
 def load(
@@ -71,7 +71,7 @@ def load(
     """A run's latest policy. No environment is built. `imports` and `own` are as in `resume`."""
     run = Run.open(directory)
     config = validate(asdict(run.config) | {"device": device})
-    return load_policy(run, config, _code(imports, **own), config.device)
+    return load_policy(run, config, named_code(imports, **own), config.device)
 
 
 def evaluate(
@@ -84,7 +84,7 @@ def evaluate(
     **own: Code,
 ) -> list[Outcome]:
     """Play a run's latest policy. The defaults repeat the run's own evaluation."""
-    run, code = Run.open(directory), _code(imports, **own)
+    run, code = Run.open(directory), named_code(imports, **own)
     code.import_all()
     data: dict[str, Any] = asdict(run.config)
     data |= {"device": device, "seed": data["seed"] if seed is None else seed}
@@ -99,7 +99,7 @@ def _listed(texts: Sequence[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def _code(imports: Sequence[str], **own: str | Code | None) -> UserCode:
+def named_code(imports: Sequence[str], **own: str | Code | None) -> UserCode:
     if unknown := own.keys() - {"env", "network", "loss", "target"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     objects = {

@@ -32,7 +32,9 @@ def _cgroup_values(*names: str) -> Iterator[list[str]]:
 
 
 def usable_cores() -> int:
-    limits = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    limits = [os.cpu_count() or 1]
+    if sys.platform == "linux":
+        limits.append(len(os.sched_getaffinity(0)))
     limits += [
         math.ceil(int(quota) / int(period))
         for quota, period in _cgroup_values("cpu.max")

@@ -37,9 +37,7 @@ class Policy:
         self.config, self.encoded_q, self._probabilities = config, encoded_q, probabilities
         self.observation_space = observation_space
         self.action_space = spaces.discrete_actions(action_space)
-        self._layout, self._encode = encoder_for(
-            config, observation_space, int(self.action_space.n)
-        )
+        self._layout, self.encode = encoder_for(config, observation_space, int(self.action_space.n))
 
     def act(self, observation: Any) -> int:
         """The greedy action for one observation, as the environment gives it."""
@@ -57,7 +55,7 @@ class Policy:
             for index, observation in enumerate(rows):
                 if expected is not None and np.shape(observation) != expected:
                     raise ValueError(f"one has the shape {np.shape(observation)}, not {expected}")
-                batch[index] = self._encode(observation)
+                batch[index] = self.encode(observation)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise BadInput(f"The observations do not fit this policy: {error}") from None
         return self.encoded_q(batch) if rows else np.zeros((0, self._layout.actions), np.float32)
@@ -74,7 +72,7 @@ class Policy:
             not config.is_tabular and config.agent.clip_rewards,
             settings.epsilon,
             settings.max_steps,
-            None if self._probabilities is None else self._draw_actions,
+            None if self._probabilities is None else self.draw_actions,
             each_step,
         )
         count = min(settings.episodes, MOST_EVALUATION_ENVS)
@@ -89,7 +87,7 @@ class Policy:
                 raise BadInput(f"env={config.env} no longer has the spaces that were trained on.")
             return evaluator.play(envs, settings.episodes, np.random.default_rng(seed))
 
-    def _draw_actions(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_actions(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         assert self._probabilities is not None
         cumulative = self._probabilities[states[:, 0]].cumsum(1)
         return (cumulative > rng.random((len(states), 1)) * cumulative[:, -1:]).argmax(1)

@@ -19,6 +19,7 @@ from dqn.app.randomness import global_state
 from dqn.app.run import Run
 from dqn.app.signals import StopRequest
 from dqn.app.user_code import UserCode
+from dqn.app.video.clip import write_clip
 from dqn.settings import Config
 
 DISPLAY_SECONDS, SUMMARY_SECONDS = 0.5, 10
@@ -197,6 +198,7 @@ class Session:
             "diagnostics/overestimation": predicted - obtained,
         }
         self._board.scalars(job.steps, values)
+        write_clip(self._board, job.steps, job.policy(), self._code, self._config.log.clip_frames)
         books.evaluated, books.eval_return = job.steps, score
         books.eval_text = describe_outcomes(outcomes, self._config)
         if job.steps < self._config.steps:

@@ -8,6 +8,7 @@ from typing import Any
 from hydra import version
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import _run_hydra, get_args_parser
+from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
@@ -30,8 +31,8 @@ SWEEP_PRESETS = ("launcher", "games")  # config groups that describe a sweep, no
 _hydra_multirun = Hydra.multirun
 
 
-def task(composed: DictConfig) -> float | None:
-    config = validate(to_data(composed))
+def _start(data: dict[str, Any]) -> float | None:
+    config = validate(data)
     from dqn.app import lifecycle
 
     return lifecycle.start(config).score
@@ -71,5 +72,15 @@ def train(argv: list[str]) -> None:
     Hydra.multirun = _multirun  # type: ignore[method-assign,assignment]
     version.setbase("1.3")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on instead of printing them
+    single: list[dict[str, Any]] = []
+
+    def task(composed: DictConfig) -> float | None:
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            return _start(to_data(composed))
+        single.append(to_data(composed))  # run outside Hydra, which would add a line to each error
+        return None
+
     with plain_errors():
         _run_hydra(args, parser, task, str(CONFIGS), "config")
+    for data in single:
+        _start(data)

@@ -16,6 +16,18 @@ MAX_NOOPS = 30
 OPTIONS = {"full_action_space": False, "max_num_frames_per_episode": 108_000}
 
 
+def rules(protocol: str) -> dict[str, Any]:
+    """ale-py's arguments that decide how a game plays. Most of its defaults are not these."""
+    return {
+        "frameskip": FRAME_SKIP,
+        "repeat_action_probability": 0.0 if protocol == "classic" else 0.25,
+        "noop_max": MAX_NOOPS if protocol == "classic" else 0,
+        "use_fire_reset": False,
+        "reward_clipping": False,  # scores are raw; the trainer clips what it learns from
+        "episodic_life": False,  # would restart the whole game on a lost life
+    }
+
+
 class AtariEnvs(VectorEnv):
     reseed_after = 10_000  # a seeded reset reloads the ROM, which costs as much as 250 steps
 
@@ -37,15 +49,10 @@ class AtariEnvs(VectorEnv):
             count,
             num_threads=min(threads, count),
             autoreset_mode="SameStep",
-            frameskip=FRAME_SKIP,
             stack_num=STACK,
             img_height=frame_size,
             img_width=frame_size,
-            repeat_action_probability=0.0 if self._classic else 0.25,
-            noop_max=MAX_NOOPS if self._classic else 0,
-            use_fire_reset=False,
-            reward_clipping=False,  # scores are raw; the trainer clips what it learns from
-            episodic_life=False,  # would restart the whole game on a lost life
+            **rules(protocol),
             **options,
         )
         self.observation_space = self.ale.single_observation_space

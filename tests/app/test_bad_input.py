@@ -32,7 +32,6 @@ REFUSALS = {
     "steps=1e30": "steps=1e+30",
     "steps=": "steps=: should be a valid integer",
     "steps": "cannot be read as KEY=VALUE",
-    "steps=${nowhere}": "nowhere",
     "~steps": "lacks the key steps",
     "seed=1,2": "--multirun",
     "seed=-1": "seed=-1",
@@ -74,6 +73,11 @@ def test_the_memory_limit_is_the_control_groups(cli, monkeypatch):
     limits = {"memory.max": [["1000000"], ["max"]], "cpu.max": []}
     monkeypatch.setattr("dqn.app.machine._cgroup_values", lambda name, *_: limits[name])
     assert "agent.replay.capacity=100000 needs" in cli(f"train {CARTPOLE}").err
+
+
+def test_a_broken_interpolation_is_named(cli):
+    result = cli("train steps=${nowhere}")
+    assert result.code == 2 and "nowhere" in result.err
 
 
 def test_broken_yaml_is_named(cli):

@@ -23,7 +23,7 @@ from dqn.app.run import Run
 SMALL = (
     "num_envs=4 agent.hidden=16 agent.batch_size=8 agent.learning_starts=100 agent.target_sync=50 "
     "agent.replay.capacity=300 eval.episodes=2 eval.every=400 eval.max_steps=20 log.every=200 "
-    "device=cpu"
+    "log.clip_frames=0 device=cpu"
 )
 CARTPOLE = f"env=CartPole-v1 {SMALL} agent=rainbow"
 FAULTY = f"env=toys:Faulty {SMALL} steps=1600 checkpoint.every=400"

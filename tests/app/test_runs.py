@@ -22,10 +22,11 @@ from dqn.app.run import new_directory
 
 ROOT = Path(dqn.__file__).parent.parent
 SHORT = "env=CartPole-v1 steps=1600 agent.hidden=16 eval.episodes=3 log.every=400 device=cpu"
+SHORT += " log.clip_frames=0"
 
 
 def test_a_run_leaves_its_files_curves_and_score(cli):
-    result = cli(f"train {SHORT}")
+    result = cli(f"train {SHORT} log.clip_frames=3")
     (directory,) = Path("runs").iterdir()
     summary = json.loads((directory / "summary.json").read_text())
     assert (summary["status"], summary["steps"], summary["updates"]) == ("finished", 1600, 74)
@@ -50,6 +51,7 @@ def test_a_run_leaves_its_files_curves_and_score(cli):
     events = EventAccumulator(str(directory)).Reload()
     assert b"env: CartPole-v1" in events.Tensors("config")[0].tensor_proto.string_val[0]
     assert events.PluginTagToContent("hparams")
+    assert events.Images("eval/clip")[0].encoded_image_string.startswith(b"GIF")
 
     assert json.loads(cli("eval --json", directory).out)["returns"] == returns
     assert (
@@ -58,7 +60,10 @@ def test_a_run_leaves_its_files_curves_and_score(cli):
 
 
 def test_the_seed_decides_the_run_and_nothing_else_does(cli):
-    others = {"often": "eval.every=200 log.every=16 checkpoint.every=300", "seed": "seed=1"}
+    others = {
+        "often": "eval.every=200 log.every=16 checkpoint.every=300 log.clip_frames=2",
+        "seed": "seed=1",
+    }
     for name, more in {"plain": "", **others}.items():
         assert cli(f"train {SHORT} agent=rainbow run_dir={name} {more}").code == 0
     assert fingerprint(Path("plain")) == fingerprint(Path("often")) != fingerprint(Path("seed"))

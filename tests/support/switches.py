@@ -33,5 +33,5 @@ PAIRS = [
 TINY = (
     "num_envs=2 agent.hidden=8 agent.batch_size=4 agent.train_every=4 agent.learning_starts=16 "
     "agent.target_sync=8 agent.replay.capacity=24 agent.monte_carlo_steps=5 agent.epsilon.steps=8 "
-    "eval.episodes=1 eval.max_steps=5"
+    "eval.episodes=1 eval.max_steps=5 log.clip_frames=0"
 )

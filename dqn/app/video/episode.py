@@ -39,7 +39,7 @@ def moments(
         q = policy.q_values([stage.observation])[0]
         chosen = q.argmax(keepdims=True)
         if config.is_tabular and config.agent.predicts:  # it follows the policy that it evaluated
-            chosen = policy._draw_actions(np.array([[policy._encode(stage.observation)]]), rng)
+            chosen = policy.draw_actions(np.array([[policy.encode(stage.observation)]]), rng)
         action = int(epsilon_greedy(chosen.copy, 1, len(q), config.eval.epsilon, rng)[0])
         yield Moment(step, score, q, action)
         if step == steps:

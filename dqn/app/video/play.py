@@ -47,7 +47,7 @@ def play(
 
     `imports` and `own` are as in `resume`.
     """
-    run, code = Run.open(directory), api._code(imports, **own)
+    run, code = Run.open(directory), api.named_code(imports, **own)
     code.import_all()
     video = Video(run.directory / "play.gif" if out is None else Path(out).expanduser())
     config, suffix = run.config, video.path.suffix.lower()

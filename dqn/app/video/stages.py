@@ -42,16 +42,11 @@ class AtariStage:
     def __init__(self, config: Config, seed: np.random.SeedSequence) -> None:
         self._envs = make_envs(config, UserCode(), 1, seed, threads=1)
         self.observation = self._envs.reset()[0]
-        classic = protocol(config) == "classic"
         self._twin = AtariVectorEnv(
             roms()[config.env],
             1,
             num_threads=1,
-            frameskip=atari.FRAME_SKIP,
-            repeat_action_probability=0.0 if classic else 0.25,
-            noop_max=atari.MAX_NOOPS if classic else 0,
-            use_fire_reset=False,
-            episodic_life=False,
+            **atari.rules(config.atari.protocol),
             full_action_space=config.env_kwargs.get("full_action_space", False),
             grayscale=False,
             img_height=210,

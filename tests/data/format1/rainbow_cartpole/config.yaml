@@ -22,6 +22,7 @@ checkpoint:
   every: 200
 log:
   every: 200
+  clip_frames: 0
 agent:
   name: rainbow
   gamma: 0.99
@@ -73,4 +74,4 @@ agent:
   v_max: auto
   quantiles: 16
   iqn_samples: 8
-  kappa: 10.0
+  kappa: 1.0

@@ -22,6 +22,7 @@ checkpoint:
   every: 200
 log:
   every: 200
+  clip_frames: 0
 agent:
   algorithm: sarsa
   gamma: 0.99
