@@ -70,6 +70,9 @@ def test_a_failed_capture_falls_back_with_a_working_generator(caplog):
     def reads_back(x):
         return torch.rand_like(x) * 0 + x * float(x.sum())
 
-    captured = Captured("the test", reads_back, [], torch.device("cuda", 0))
-    assert captured(torch.ones(2, device="cuda")).tolist() == [2, 2]
+    device = torch.device("cuda", 0)
+    earlier, ones = Captured("noise", torch.rand_like, [], device), torch.ones(2, device=device)
+    first = earlier(ones).clone()
+    assert Captured("the test", reads_back, [], device)(ones).tolist() == [2, 2]
+    assert not earlier(ones).equal(first)
     assert "Running eagerly" in caplog.text

@@ -1,5 +1,6 @@
 """Running a tensor-only function as one CUDA graph, once it has matched the eager function."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterable
 
@@ -19,6 +20,8 @@ def record_cuda_graph(call: Callable[[], Tensor]) -> tuple[Callable[[], None], T
     generator = torch.cuda.default_generators[torch.cuda.current_device()]
     spare = generator.clone_state()
     torch.cuda.synchronize()
+    collecting = gc.isenabled()
+    gc.disable()  # freeing an earlier run's graph during a capture would invalidate it
     try:
         with torch.cuda.stream(stream):
             for _ in range(3):  # libraries make their workspaces on a stream's first calls
@@ -29,6 +32,8 @@ def record_cuda_graph(call: Callable[[], Tensor]) -> tuple[Callable[[], None], T
         generator.graphsafe_set_state(spare)  # a failed capture leaves its generator unusable
         raise
     finally:
+        if collecting:
+            gc.enable()
         torch.cuda.synchronize()
     return graph.replay, output
 
@@ -38,6 +43,9 @@ class Captured:
 
     The first call records it and compares one replay with one eager call. Neither leaves a trace.
     """
+
+    # A failed recording replaces the random generator's state, which earlier graphs draw from.
+    failed_recordings = 0
 
     def __init__(
         self,
@@ -54,13 +62,13 @@ class Captured:
 
     @property
     def active(self) -> bool:
-        return self._replay is not None
+        return self._replay is not None and self._recorded_after == Captured.failed_recordings
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         if self._inputs is None:
             self._inputs = [tensor.clone() for tensor in inputs]
             self._capture(self._inputs)
-        if self._replay is None:
+        if self._replay is None or not self.active:
             return self._function(*inputs)
         for static, tensor in zip(self._inputs, inputs, strict=True):
             static.copy_(tensor)
@@ -77,7 +85,10 @@ class Captured:
 
         expected = [tensor.clone() for tensor in (self._function(*inputs), *self._state)]
         try:
+            Captured.failed_recordings += 1  # until it is known to have worked
             replay, self._output = self._record(lambda: self._function(*inputs))
+            Captured.failed_recordings -= 1
+            self._recorded_after = Captured.failed_recordings
             rewind()
             replay()
             for found, wanted in zip((self._output, *self._state), expected, strict=True):

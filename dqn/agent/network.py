@@ -44,7 +44,8 @@ class QNetwork(nn.Module):
         self.output = dense(width, layout.actions * self.head.outputs)
         self.value = dense(width, self.head.outputs) if settings.dueling else None
         self.normalizer = TargetNormalizer() if settings.normalize_targets else None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if torso is None:  # a user's may `view` its features, which channels-last forbids
+            self.torso.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.eval()
 
     @torch.no_grad()

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import gymnasium
+
 from dqn.app import lifecycle, machine
 from dqn.app.compose import compose
 from dqn.app.config import validate
@@ -39,6 +41,8 @@ def train(
         if isinstance(value, dict) and isinstance(data.get(key), dict):
             value = data[key] | value
         data[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(env, gymnasium.Env):
+        raise BadInput("env should be an id, or a function that makes one: several are needed.")
     own = {"env": env, "network": network, "loss": loss, "target": target}
     for key, value in own.items():
         if value is not None:

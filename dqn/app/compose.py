@@ -59,6 +59,12 @@ def plain_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         raise BadInput(_explain(error)) from None
+    except ValueError as error:
+        if not str(error).startswith("Config group override must be"):
+            raise
+        raise BadInput(
+            "agent, launcher and games take a preset's name; --help lists them."
+        ) from None
 
 
 def _explain(error: Exception) -> str:

@@ -74,6 +74,10 @@ def _explain(errors: list[Any], schema: type, prefix: str) -> str:
         return unknown_key(prefix + path, list(keys_of(schema, prefix)))
     if first["type"] == "missing":
         return f"The configuration lacks the key {prefix}{path}."
+    if first["type"] == "dataclass_type":
+        inside = [key for key in keys_of(schema, prefix) if key.startswith(prefix + path)]
+        name = (prefix + path).rstrip(".")
+        return f"{name}={first['input']}: {name} is a section. Set {', '.join(inside[:8])}."
     # A choice of types reports once for each type, with the type's name after the key.
     key = next((k for k in keys_of(schema) if f"{path}.".startswith(f"{k}.")), None)
     if key is None and first["type"] == "value_error":  # a check across a section's keys
@@ -85,12 +89,14 @@ def _explain(errors: list[Any], schema: type, prefix: str) -> str:
         for error in errors
         if f"{'.'.join(map(str, error['loc'][1:]))}.".startswith(f"{key}.")
     }
-    allowed = ", or ".join(reasons or ["should be a section of keys"]).replace("or should be", "or")
-    return f"{(prefix + key).rstrip('.')}={first['input']}: {allowed}."
+    allowed = ", or ".join(reasons).replace("or should be", "or")
+    return f"{prefix}{key}={first['input']}: {allowed}."
 
 
 def unknown_key(key: str, known: Sequence[str]) -> str:
-    same_end = [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
+    last = key.rpartition(".")[2]
+    last = {"learning_rate": "lr", "alpha": "lr", "discount": "gamma"}.get(last, last)
+    same_end = [other for other in known if other.endswith(f".{last}")]
     hint = f" Did you mean {same_end[0]}?" if len(same_end) == 1 else did_you_mean(key, known)
     return f"There is no key {key}.{hint or ' `dqn train --help` lists the keys.'}"
 

@@ -1,5 +1,6 @@
 """Assembling a deep agent from a configuration."""
 
+import gc
 import logging
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -41,6 +42,8 @@ class DeepJob:
     def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
         self._config, settings = config, config.agent
         device = choose_device(config.device)
+        if device.type == "cuda":
+            gc.collect()  # an earlier run of this process may still hold its replay
         env_seed, exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
         cores = machine.usable_cores() if config.threads == "auto" else config.threads
         envs = make_envs(config, code, config.num_envs, env_seed, cores)
@@ -122,7 +125,15 @@ class DeepJob:
             return self.trainer.load_state_dict(state)
         if source := self._config.agent.warm_start:
             weights = read_weights(Run.open(source))[0]
-            networks.set_weights(self.trainer.learner.online, weights, f"agent.warm_start={source}")
+            network, settings = self.trainer.learner.online, self._config.agent
+            networks.set_weights(network, weights, f"agent.warm_start={source}")
+            if settings.head == "c51" and settings.v_min != "auto":
+                low, high = weights["head.support"][[0, -1]]
+                if not np.allclose([low, high], [settings.v_min, settings.v_max]):
+                    raise BadInput(
+                        f"agent.warm_start={source} has atoms from {low:g} to {high:g}, and its "
+                        "weights mean nothing on others. Set agent.v_min and agent.v_max to those."
+                    )
             self.trainer.learner.sync_target()
         return True
 

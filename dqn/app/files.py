@@ -84,7 +84,7 @@ def read_tree(path: Path, expected: str | None = None) -> dict[str, Any]:
     try:
         with safe_open(path, "numpy") as file:
             entry = (file.metadata() or {})["dqn-lab"]
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+            arrays = {name: file.get_tensor(name) for name in sorted(file.keys())}
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DamagedFile(f"{path} is damaged: {error}") from None
     checksum, text = entry[:64], entry[64:]

@@ -1,5 +1,6 @@
 """Starting and resuming a run, and recording how it ended."""
 
+import hashlib
 import json
 import logging
 import traceback
@@ -69,6 +70,8 @@ def resume(run: Run, overrides: Sequence[str], code: UserCode, quiet: bool = Fal
                     f"{run.directory} has finished its {saved:,} steps. Add steps=N to extend it."
                 )
             return run
+        if before.get("status") == "finished":
+            run.require_checkpoint()
         job = make_job(config, code, cleanup)
         summary = _summary(config, job, before)
 
@@ -78,6 +81,7 @@ def resume(run: Run, overrides: Sequence[str], code: UserCode, quiet: bool = Fal
                 raise DamagedFile(f"{run.directory / 'checkpoint'} is missing, or holds no state.")
             if state is not None:
                 _check_unchanged(run, config, state["config"])
+                summary.update(_sources(state["made_with"]["sources"]))
                 summary["exact"] = _same_machine(state["made_with"], summary) and state["exact"]
             if not job.begin(state and state["job"]):
                 summary["exact"] = False
@@ -109,9 +113,16 @@ def _summary(config: Config, job: Job, before: dict[str, Any]) -> dict[str, Any]
             "protocol": protocol(config),
             **job.machine,
             "versions": machine.versions(),
-            "source_hash": machine.source_hash(),
+            **_sources([]),
         }
     )
+
+
+def _sources(earlier: list[str]) -> dict[str, Any]:
+    """A run that several versions of the code have trained is like the runs of none of them."""
+    sources = list(dict.fromkeys([*earlier, machine.source_hash()]))
+    mixed = hashlib.sha256(" ".join(sources).encode()).hexdigest()[:16]
+    return {"sources": sources, "source_hash": mixed if sources[1:] else sources[0]}
 
 
 def _check_unchanged(run: Run, config: Config, saved: dict[str, Any]) -> None:
@@ -229,11 +240,13 @@ def _cause(error: Exception) -> str:
 
 
 def _what_is_left(run: Run, summary: dict[str, Any], error: Exception, again: str) -> str:
+    repeat = command("dqn", "train", run.directory / "config.yaml")
     if isinstance(error, DamagedFile):
-        repeat = command("dqn", "train", run.directory / "config.yaml")
         return f"Nothing was deleted. Put the file back, or repeat the run with: {repeat}"
     step = summary["checkpoint_steps"]
     kept = (
         "It had no checkpoint yet" if step is None else f"The checkpoint of step {step:,} is kept"
     )
+    if isinstance(error, FloatingPointError):  # a resume would only come to the same step again
+        return f"{kept}. To start again with other settings: {repeat} KEY=VALUE"
     return f"{kept}, and error.log has the details. Once the cause is mended: {again}"

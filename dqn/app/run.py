@@ -103,6 +103,11 @@ class Run:
         finally:
             lock.release()
 
+    def require_checkpoint(self) -> None:
+        """Deleting a finished run's checkpoint is no fault, but it cannot be extended after."""
+        if not (self.directory / "checkpoint").is_dir():
+            raise BadInput(f"{self.directory} cannot be extended: its checkpoint is missing.")
+
     def refuse_to_overwrite(self) -> None:
         for name in (*FILES, "checkpoint"):
             if (self.directory / name).exists():

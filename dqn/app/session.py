@@ -211,7 +211,7 @@ class Session:
         self._evaluations.flush(to_disk=True)
         books.events = self._board.sizes()
         self._note()
-        made_with = {key: self._summary[key] for key in ("versions", "source_hash", *job.machine)}
+        made_with = {key: self._summary[key] for key in ("versions", "sources", *job.machine)}
         self._checkpoints.save(
             job.steps,
             {

@@ -86,7 +86,7 @@ class AtariEnvs(VectorEnv):
         final = info.get("final_obs", observation)
         return Step(observation, reward.astype(np.float64), terminal, ended, final)
 
-    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> np.ndarray:
+    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
         # All environments step together, so each is reset just in time to finish with the rest.
         longest = max(map(len, histories))
         starts = np.array([longest - len(history) for history in histories])
@@ -94,13 +94,15 @@ class AtariEnvs(VectorEnv):
         for env, history in enumerate(histories):
             actions[starts[env] :, env] = history
         observation = np.zeros((self.count, *self.layout.shape), np.uint8)
+        scores = np.zeros(self.count)
         for time in range(longest + 1):
             if len(due := (starts == time).nonzero()[0]):
-                observation[due] = self._reset(due, seeds[due])
+                observation[due], scores[due] = self._reset(due, seeds[due]), 0
             if time < longest:
                 self._send(actions[time])
-                observation = self._recv().observation
-        return observation
+                step = self._recv()
+                observation, scores = step.observation, (scores + step.reward) * ~step.ended
+        return observation, scores
 
     def close(self) -> None:
         self.ale.close()

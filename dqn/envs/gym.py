@@ -63,13 +63,16 @@ class GymEnvs(VectorEnv):
             observation, _ = game.reset()
         into.observation[env] = self._encode(observation)
 
-    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> np.ndarray:
+    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
         step = self._blank_step()
         step.observation[:] = self._reset(np.arange(self.count), seeds)
+        scores = np.zeros(self.count)
         for env, history in enumerate(histories):
             for action in history:
+                step.ended[env] = False
                 self._step(env, action, step)
-        return step.observation
+                scores[env] = 0 if step.ended[env] else scores[env] + step.reward[env]
+        return step.observation, scores
 
     def close(self) -> None:
         for env in self.envs:

@@ -55,8 +55,8 @@ class VectorEnv(ABC):
     def _recv(self) -> Step: ...
 
     @abstractmethod
-    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> np.ndarray:
-        """Reset each environment with its seed, play its history, and return the observations."""
+    def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
+        """Play each history from its seed. Returns the observations, and the episodes' scores."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -114,7 +114,8 @@ class VectorEnv(ABC):
         histories = [history.tolist() for history in state["histories"]]
         lost = np.array([len(history) >= LONGEST_HISTORY for history in histories])
         self._histories = [[] if cut else h for h, cut in zip(histories, lost, strict=True)]
-        self.observation = self._replay(self._seeds, self._histories)
+        self.observation, scores = self._replay(self._seeds, self._histories)
+        lost |= scores != self._scores
         lost |= (self.observation != state["observation"]).reshape(self.count, -1).any(axis=1)
         if lost.any():
             self.abandon(lost.nonzero()[0])

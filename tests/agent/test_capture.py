@@ -49,3 +49,10 @@ def test_capturing_leaves_no_trace_and_a_bad_graph_is_not_used(build, caplog, re
         assert said in caplog.text and "Running eagerly" in caplog.text
     else:
         assert not caplog.text
+
+
+def test_a_failed_recording_retires_the_graphs_before_it():
+    good, bad = (Captured("it", torch.neg, [], CPU, record) for record in (faithful, failing))
+    assert good(torch.ones(1)) == -1 and good.active
+    assert bad(torch.ones(1)) == -1 and not good.active
+    assert good(torch.zeros(1)) == 0

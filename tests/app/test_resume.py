@@ -218,8 +218,20 @@ def test_a_missing_checkpoint_does_not_restart_the_run(cli):
     cli(f"train {CARTPOLE} steps=400 run_dir=run")
     before = fingerprint(RUN)
     shutil.rmtree(RUN / "checkpoint")
-    assert "checkpoint is missing" in cli("resume run steps=800").err
+    for directory in ("run", "."):  # alone, and as a sweep's job
+        assert "checkpoint is missing" in cli(f"resume {directory} steps=800").err
+        assert (Run(RUN).summary["status"], Run(RUN).config.steps) == ("finished", 400)
+    (RUN / "checkpoint").mkdir()
+    assert "holds no state" in cli("resume run steps=800").err
     assert fingerprint(RUN) == before
+
+
+def test_a_run_trained_by_two_versions_has_the_hash_of_neither(cli, monkeypatch):
+    cli(f"train {CARTPOLE} steps=40 run_dir=run")
+    first = Run(RUN).summary["source_hash"]
+    monkeypatch.setattr("dqn.app.machine.source_hash", lambda: "edited")
+    assert "may not be exact" in cli("resume run steps=80").err
+    assert Run(RUN).summary["source_hash"] not in (first, "edited")
 
 
 def test_a_save_writes_only_new_rows_and_disk_use_is_bounded(cli):
@@ -235,9 +247,10 @@ def test_saves_come_by_the_clock_too(cli):
     assert steps == [36, 40]
 
 
-def test_an_environment_that_cannot_be_replayed_starts_anew_and_says_so(cli):
-    cli(f"train env=toys:Unrepeatable {SMALL} steps=200 run_dir=run")
-    result = cli("resume run steps=400 --import toys")
+@pytest.mark.parametrize("env", ["Unrepeatable", "normalised"])
+def test_an_environment_that_cannot_be_replayed_starts_anew_and_says_so(cli, env):
+    cli(f"train env=toys:{env} {SMALL} num_envs=1 steps=1300 run_dir=run")
+    result = cli("resume run steps=1400 --import toys")
     assert result.code == 0 and "starts a new episode" in result.err
     assert not Run(RUN).summary["exact"]
 

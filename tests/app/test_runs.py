@@ -145,6 +145,12 @@ def test_a_warm_start_begins_from_the_other_runs_weights(cli):
     assert "do not fit" in refused.err and not Path("third").exists()
 
 
+def test_a_warm_start_does_not_override_the_support(cli):
+    cli(f"train {SHORT} agent=c51 steps=16 run_dir=first")
+    result = cli(f"train {SHORT} agent=c51 agent.warm_start=first agent.v_min=0 agent.v_max=500")
+    assert result.code == 2 and "atoms from -10 to 10" in result.err
+
+
 def test_a_deep_run_logs_its_distance_from_the_truth():
     run = dqn.train(env="FrozenLake-v1", steps=1600)
     exact = tabular.value_iteration(tabular.model_of(gymnasium.make("FrozenLake-v1")), 0.99)

@@ -61,6 +61,19 @@ def test_objects_with_state_and_randomness_resume_exactly():
     assert fingerprint(half.directory) == fingerprint(whole.directory)
 
 
+def test_an_own_convolution_may_view_its_features():
+    class Torso(nn.Conv2d):
+        def __init__(self, shape):
+            super().__init__(shape[0], 4, 3)
+
+        def forward(self, image):
+            assert 0 <= image.min() <= image.max() <= 1
+            return super().forward(image).view(len(image), -1)
+
+    run = dqn.train(env="toys:pixels", network=Torso, steps=40, overrides=TINY.split())
+    assert run.summary["updates"] == 6
+
+
 def test_a_loss_of_the_wrong_shape_is_named():
     with pytest.raises(dqn.RunFailed, match="one loss for each"):
         dqn.train(env="CartPole-v1", loss=nn.functional.mse_loss, overrides=TINY.split())

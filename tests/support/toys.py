@@ -110,8 +110,13 @@ class Unrepeatable(Noise):
 
 
 class Careless(OneState):
-    """Draws its rewards from the global generators."""
+    """Draws its last reward from the global generators."""
 
     def step(self, action):
-        self.reward = random.random() + np.random.rand()  # noqa: NPY002
+        self.reward = (self.time == 4) * (random.random() + np.random.rand())  # noqa: NPY002
         return super().step(action)
+
+
+def normalised():
+    """Its observations replay, but its rewards depend on all its earlier episodes."""
+    return gymnasium.wrappers.NormalizeReward(gymnasium.make("CartPole-v1"))

@@ -46,6 +46,8 @@ class Job:
         """Refuse what a job would, as far as that needs neither its machine nor its simulator."""
         config = self.config
         to_yaml(config)
+        if self.before and self.before.status == "finished":
+            Run(self.directory).require_checkpoint()
         if not config.is_tabular:
             for key in ("network", "loss", "target"):
                 code.find(f"agent.{key}", getattr(config.agent, key))
