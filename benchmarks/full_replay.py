@@ -7,7 +7,6 @@ add on a CPU. A second process then loads the checkpoint.
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -34,7 +33,8 @@ def memory():
 
 
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """Linux's own figure: `getrusage` would give the second process the first one's peak."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def speed(trainer):

@@ -8,7 +8,8 @@ agent:
   impala_width: 2
   spectral_norm: true
   head: iqn
-  iqn_samples: 8
+  iqn_samples: {atari: 8, other: 4}
+  normalize_targets: {atari: false, other: true}
   dueling: true
   noisy: true
   munchausen: true
@@ -17,9 +18,9 @@ agent:
   lr: {atari: 1e-4}
   optimizer_eps: {atari: 1.953125e-5}  # 0.005 / 256
   grad_clip: 10.0
-  batch_size: {atari: 256, other: 32}
-  train_every: {atari: 64}
+  batch_size: {atari: 256, other: 128}
+  train_every: {atari: 64, other: 16}
   learning_starts: {atari: 200_000}
   target_sync: {atari: 32_000}  # 500 updates
-  epsilon: {steps: {atari: 2_000_000}}
+  epsilon: {end: {other: 0.0}, steps: {atari: 2_000_000}}
   replay: {capacity: {atari: 1_048_576}, prioritized: true, alpha: 0.2}

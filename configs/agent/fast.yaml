@@ -1,5 +1,6 @@
 # @package _global_
 # Score per minute on a CPU: small frames, a small network and a short horizon.
+# Off Atari it is `dueling`.
 defaults: [dueling@agent, _self_]
 steps: {atari: 500_000}
 num_envs: {atari: 8}
@@ -8,7 +9,7 @@ agent:
   name: fast
   network: {atari: dqn2013, other: auto}
   layer_norm: {atari: true, other: false}
-  n_step: {atari: 8, other: 3}
+  n_step: {atari: 8, other: 1}
   gamma: {atari: 0.98, other: 0.99}
   lr: {atari: 3e-4}
   lr_decay: {to: {atari: 0.3}, steps: {atari: 400_000, other: 80_000}}

@@ -45,7 +45,7 @@ class Board:
         # Indented, Markdown shows it as it is.
         self.summary(0, text_pb("config", textwrap.indent(text, "    ")))
         plain = {k: v if isinstance(v, int | float | str) else str(v) for k, v in flat.items()}
-        self.summary(0, hparams_pb(plain))
+        self.summary(0, hparams_pb(plain, trial_id=self._path.parent.resolve().name))
 
     def sizes(self) -> dict[str, int]:
         """What is on the disk now, for a checkpoint."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-SEGMENT_BYTES = 2**27  # of frames before compression, which bounds the memory that a save needs
+SEGMENT_BYTES = 2**26  # of frames before compression, which bounds the memory that a save needs
 
 
 class Checkpoints:

@@ -59,23 +59,24 @@ def check_format(version: object, path: Path) -> None:
 def write_tree(path: Path, tree: dict[str, Any]) -> str:
     """Save nested dicts and lists of arrays and JSON values as safetensors; give the checksum."""
     arrays: dict[str, np.ndarray] = {}
-
-    def lift(node: Any, name: str) -> Any:
-        if isinstance(node, np.ndarray):
-            arrays[name] = np.asarray(node, order="C")
-            return {_ARRAY: name}
-        if isinstance(node, dict | list | tuple):
-            items = node.items() if isinstance(node, dict) else enumerate(node)
-            lifted = {key: lift(item, f"{name}/{key}".removeprefix("/")) for key, item in items}
-            return lifted if isinstance(node, dict) else list(lifted.values())
-        return node
-
-    text = json.dumps({"format": FORMAT, "tree": lift(tree, "")})
+    text = json.dumps({"format": FORMAT, "tree": _lift(tree, "", arrays)})
     checksum = _checksum(text, arrays)
     with replacing(path) as file:
         # One entry, because safetensors writes several in an order that varies.
         file.write(save(arrays, metadata={"dqn-lab": checksum + text}))
     return checksum
+
+
+def _lift(node: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """Move the arrays under `node` into `arrays`, and leave their names in their places."""
+    if isinstance(node, np.ndarray):
+        arrays[name] = np.asarray(node, order="C")
+        return {_ARRAY: name}
+    if isinstance(node, dict | list | tuple):
+        items = node.items() if isinstance(node, dict) else enumerate(node)
+        lifted = {k: _lift(item, f"{name}/{k}".removeprefix("/"), arrays) for k, item in items}
+        return lifted if isinstance(node, dict) else list(lifted.values())
+    return node
 
 
 def read_tree(path: Path, expected: str | None = None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A run that is stopped, in any way, and resumed ends with the bits of one left alone."""
 
+import gc
 import itertools
 import json
 import os
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -212,6 +214,18 @@ def test_no_flipped_byte_changes_what_a_file_gives():
             except files.DamagedFile:
                 continue
             assert found == expected
+
+
+def test_a_saved_array_is_freed_without_the_garbage_collector():
+    array = np.zeros(3)
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        files.write_tree(Path("tree.safetensors"), {"a": [array]})
+        del array
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_a_missing_checkpoint_does_not_restart_the_run(cli):
