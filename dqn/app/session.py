@@ -78,7 +78,7 @@ class Session:
         self._began = now - books.seconds
         self._saved_step, self._saved_time = job.steps, now
         self._shown = self._summarised = now
-        self._busy = 0.0  # seconds spent training in this session, without evaluating or saving
+        self._busy = 0.0  # seconds that this process has trained, without evaluating or saving
         self._logged_at = (job.steps, self._busy)
         self._pace = deque([self._logged_at], maxlen=40)
 
