@@ -17,6 +17,7 @@ num_envs: {atari: 16, other: 16, tabular: 1}
 device: auto
 threads: auto
 precision: auto
+capture: true
 
 name: null
 run_dir: null

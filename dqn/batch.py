@@ -1,5 +1,6 @@
 """What replay hands to the learner."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor
@@ -15,3 +16,6 @@ class Batch(NamedTuple):
     next_observation: Tensor  # s′
     next_action: Tensor  # the action taken in s′, or −1 where a time limit left none
     weight: Tensor  # corrects for prioritised sampling; otherwise 1
+
+    def chunk(self, parts: int) -> Iterator["Batch"]:
+        return map(Batch, *(column.chunk(parts) for column in self))

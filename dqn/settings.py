@@ -120,6 +120,8 @@ class Agent:
     """Width of the dense layers. `auto`: the network's own."""
     layer_norm: bool
     """LayerNorm before and after the last hidden layer."""
+    standardize_inputs: bool
+    """Subtract the warm-up's mean observation, and divide by the spread around it."""
     impala_width: Annotated[int, Field(ge=1, le=16)]
     """Multiplies Impala's channels."""
     spectral_norm: bool
@@ -253,10 +255,13 @@ class Config:
     device: Annotated[str, AfterValidator(_device)]
     """`cpu`, `cuda` or `cuda:N`. `auto`: CUDA if there is one."""
     threads: Count | Auto
-    """`auto`: the cores this process may use; one for an MLP, which gains nothing from more."""
+    """`auto`: the cores this process may use; a small MLP gains nothing from more than one."""
     precision: Literal["auto", "float32", "bfloat16"]
     """Of the network's body. `auto`: bfloat16 for a convolutional network on a processor with
     AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32."""
+    capture: bool
+    """Record the update's kernels once and replay them: on CUDA, and for a built-in MLP on a CPU.
+    `false` runs its Python every time, as a debugger needs."""
     name: Annotated[str, AfterValidator(_directory_name)] | None
     """Runs go under `runs/NAME/`."""
     run_dir: str | None

@@ -1,13 +1,15 @@
 """The loop: act, store, learn. It knows no algorithm, and nothing of files or terminals."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.agent.capture import Captured
+from dqn.agent.capture import Captured, Recorder
 from dqn.agent.diagnostics import diagnose
 from dqn.agent.exploration import epsilon_greedy, linear
 from dqn.agent.heads import Categorical
@@ -16,9 +18,14 @@ from dqn.batch import Batch
 from dqn.device import random_state, set_random_state, upload
 from dqn.envs.vector import Episode, Step, VectorEnv
 from dqn.replay.buffer import ReplayBuffer
+from dqn.replay.stores import RawStore
 from dqn.settings import Agent
 
 FIXED_STATES = 128
+MOST_UPDATES_AT_ONCE = 8
+MOST_NUMBERS_AT_ONCE = 2**21  # in their observations; more would not stay in the cache
+
+Call = Callable[..., Tensor]
 
 
 class Trainer:
@@ -29,6 +36,7 @@ class Trainer:
         replay: ReplayBuffer,
         settings: Agent,
         seed: np.random.SeedSequence,
+        record: Recorder | None = None,
     ) -> None:
         self.envs, self.learner, self.replay, self.settings = envs, learner, replay, settings
         self.device = learner.optimizer.lr.device
@@ -38,16 +46,29 @@ class Trainer:
         self._rng = np.random.default_rng(seed)
         self._beta = torch.zeros((), device=replay.device)
         self._fixed_states: Tensor | None = None
-        self._greedy: Callable[..., Tensor] = learner.greedy_actions
-        self._update: Callable[..., Tensor] = self.sample_and_update
-        self._learn: Callable[..., Tensor] = lambda *batch: learner.update(Batch(*batch))
-        if self.device.type == "cuda":
-            state = self.tensors().values()
-            self._greedy = Captured("acting", self._greedy, [], self.device)
-            if replay.device == self.device:
-                self._update = Captured("the update", self._update, state, self.device)
-            else:
-                self._learn = Captured("the update", self._learn, state, self.device)
+        self._most_at_once = self._count_most_at_once()
+        state = list(self.tensors().values())
+
+        def captured(name: str, function: Call, state: list[Tensor]) -> Call:
+            return Captured(name, function, state, self.device, record) if record else function
+
+        self._greedy = captured("acting", learner.greedy_actions, [])
+        # For each number of updates at once. Compressed frames are sampled outside the recording.
+        self._learn: dict[int, Call] = {}
+        self._update: dict[int, Call] = {}
+        for count in range(1, self._most_at_once + 1):
+            self._learn[count] = partial(self._learn_from, count)
+            self._update[count] = partial(self.sample_and_update, count)
+            calls = self._update if isinstance(replay.store, RawStore) else self._learn
+            calls[count] = captured("the update", calls[count], state)
+
+    def _count_most_at_once(self) -> int:
+        """Updates that follow each other share one sample, unless each changes the priorities."""
+        if self.replay.priorities is not None or self.settings.head == "iqn":  # IQN's pass is large
+            return 1
+        layout = self.envs.layout
+        numbers = self.settings.batch_size * (layout.states or math.prod(layout.shape))
+        return max(1, min(MOST_UPDATES_AT_ONCE, MOST_NUMBERS_AT_ONCE // numbers))
 
     @property
     def epsilon(self) -> float:
@@ -102,25 +123,36 @@ class Trainer:
             if settings.target_sync and time // settings.target_sync > self.syncs:
                 self.learner.sync_target()
                 self.syncs = time // settings.target_sync
-            self._update()
-            self.updates += 1
+            last = elapsed
+            if settings.target_sync:
+                last = min(last, (self.syncs + 1) * settings.target_sync - 1)
+            count = min((last - time) // settings.train_every + 1, self._most_at_once)
+            self._update[count]()
+            self.updates += count
 
     def _begin_learning(self) -> None:
-        spread = torch.arange(FIXED_STATES, device=self.replay.device).double() / FIXED_STATES
-        states = self.replay.gather(self.replay.slots_at(spread)).observation
+        spread = (torch.arange(FIXED_STATES, device=self.replay.device) + 0.5) / FIXED_STATES
+        states = self.replay.gather(self.replay.slots_at(spread.double())).observation
         self._fixed_states = states.to(self.device, copy=True)
-        head, settings = self.learner.online.head, self.settings
-        if isinstance(head, Categorical) and settings.v_min == "auto" and not settings.warm_start:
-            head.cover(self.replay.rewards(), settings.gamma)
-            self.learner.sync_target()
+        network, settings = self.learner.online, self.settings
+        if settings.warm_start:  # its weights go with its own input scale and support
+            return
+        if settings.standardize_inputs:
+            network.inputs.fit(self._fixed_states)
+        if isinstance(network.head, Categorical) and settings.v_min == "auto":
+            network.head.cover(self.replay.rewards(), settings.gamma)
+        self.learner.sync_target()
 
-    def sample_and_update(self) -> Tensor:
-        batch, slots = self.replay.sample(self.settings.batch_size, self._beta)
+    def sample_and_update(self, count: int = 1) -> Tensor:
+        batch, slots = self.replay.sample(count * self.settings.batch_size, self._beta)
         tensors = batch if slots.device == self.device else [upload(t, self.device) for t in batch]
-        errors = self._learn(*tensors)
+        errors = self._learn[count](*tensors)
         if self.replay.priorities is not None:
             self.replay.priorities.update(slots, errors.to(slots.device))
         return errors
+
+    def _learn_from(self, count: int, *batch: Tensor) -> Tensor:
+        return self.learner.update(Batch(*batch), count)
 
     def check_finite(self) -> None:
         """This reads from the device, so it is called only before logging and saving."""

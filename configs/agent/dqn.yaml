@@ -33,6 +33,7 @@ normalize_targets: false
 network: auto
 hidden: auto
 layer_norm: false
+standardize_inputs: false
 impala_width: 1
 spectral_norm: false
 warm_start: null

@@ -9,6 +9,8 @@ agent:
   name: fast
   network: {atari: dqn2013, other: auto}
   layer_norm: {atari: true, other: false}
+  standardize_inputs: {atari: true, other: false}
+  double: {atari: false, other: true}
   n_step: {atari: 8, other: 1}
   gamma: {atari: 0.98, other: 0.99}
   lr: {atari: 3e-4}

@@ -1,4 +1,4 @@
-"""Running a tensor-only function as one CUDA graph, once it has matched the eager function."""
+"""Running a tensor-only function from a recording, once that has matched the eager function."""
 
 import gc
 import logging
@@ -12,6 +12,10 @@ from dqn.device import random_state, set_random_state
 logger = logging.getLogger(__name__)
 
 Recorder = Callable[[Callable[[], Tensor]], tuple[Callable[[], None], Tensor]]
+
+
+class NotWorthRecording(Exception):
+    """The function is as fast without."""
 
 
 def record_cuda_graph(call: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
@@ -53,7 +57,7 @@ class Captured:
         function: Callable[..., Tensor],
         state: Iterable[Tensor],
         device: torch.device,
-        record: Recorder = record_cuda_graph,
+        record: Recorder,
     ) -> None:
         self._name, self._function, self._state = name, function, list(state)
         self._device, self._record = device, record
@@ -95,7 +99,9 @@ class Captured:
                 if not torch.allclose(found, wanted, rtol=1e-4, atol=1e-7, equal_nan=True):
                     raise RuntimeError("its result differs from the eager one")
             self._replay = replay
+        except NotWorthRecording:
+            Captured.failed_recordings -= 1
         except RuntimeError as error:
             cause = str(error).partition("\n")[0]
-            logger.warning("The CUDA graph of %s failed: %s. Running eagerly.", self._name, cause)
+            logger.warning("Capturing %s failed: %s. Running eagerly.", self._name, cause)
         rewind()

@@ -5,13 +5,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+LARGE_MATRIX = 2**18  # weights
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """x Wᵀ + b. A CPU's library is a third faster with a large W as the left factor."""
+    if weight.numel() >= LARGE_MATRIX and input.is_cpu and input.ndim == 2:
+        return torch.addmm(bias[:, None], weight, input.T).T.contiguous()
+    return F.linear(input, weight, bias)
+
+
 class Dense(nn.Linear):
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor, noise: bool = False) -> Tensor:
-        return F.linear(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias)
 
 
 class NoisyDense(Dense):
@@ -33,7 +43,7 @@ class NoisyDense(Dense):
         draw = (draw.sign() * draw.abs().sqrt()).to(mean.dtype)
         e_in, e_out = draw.split([self.in_features, self.out_features])
         # x (σ ⊙ ε_out ε_inᵀ)ᵀ, without building that matrix.
-        return mean + F.linear(input * e_in, self.weight_sigma, self.bias_sigma) * e_out
+        return mean + linear(input * e_in, self.weight_sigma, self.bias_sigma) * e_out
 
 
 class Conv(nn.Conv2d):

@@ -8,6 +8,7 @@ from torch import Tensor
 from dqn.agent.network import QNetwork
 from dqn.agent.optimizers import OPTIMIZERS, clip_norm, norm
 from dqn.agent.targets import TargetRule, choose_target
+from dqn.agent.values import Values
 from dqn.batch import Batch
 from dqn.errors import BadInput
 from dqn.settings import Agent
@@ -18,6 +19,10 @@ class Learner:
         self.online = online
         self.target = copy.deepcopy(online) if settings.target_sync else online
         self._rule = rule or choose_target(settings)
+        # Such targets stay the same until the next sync, so one pass can serve several updates.
+        self._targets_keep = settings.target_sync and not (
+            rule or settings.double or settings.noisy or settings.normalize_targets
+        )
         self._grad_clip = settings.grad_clip
         parameters = {name: p for name, p in online.named_parameters() if p.requires_grad}
         self._parameters: list[Tensor] = list(parameters.values())
@@ -26,45 +31,62 @@ class Learner:
         device = self.optimizer.lr.device
         # Sums over recent updates, read only when a line is logged.
         self._sums = torch.zeros(5, dtype=torch.float64, device=device)
+        self._grad_norms = torch.zeros((), device=device)
         self._summed = torch.zeros((), dtype=torch.int64, device=device)
         self.finite_updates = torch.zeros((), dtype=torch.int64, device=device)
-        self._grad_norm: Tensor | None = None
 
-    def update(self, batch: Batch) -> Tensor:
-        """One gradient step. Returns each transition's error, `[batch]`, for the priorities."""
-        online, normalizer = self.online, self.online.normalizer
+    def update(self, batch: Batch, parts: int = 1) -> Tensor:
+        """One gradient step on each of the batch's equal parts, in turn.
+
+        Returns each transition's error, `[batch]`, for the priorities.
+        """
+        if parts > 1 and not self._targets_keep:
+            return torch.cat([self.update(part) for part in batch.chunk(parts)])
+        online = self.online
         with torch.no_grad():
             target = self._rule(batch, online, self.target)
-            if normalizer is not None:
-                normalizer.observe(target.atoms, online.output_layers())
+            if online.normalizer is not None:
+                online.normalizer.observe(target.atoms, online.output_layers())
 
-        prediction = online.learning_pass(batch.observation).at(batch.action)
+        share = batch.weight * (parts / len(batch.weight))  # of each loss in its part's mean
+        columns = (batch.observation, batch.action, target, share)
+        steps = list(map(self._step, *(column.chunk(parts) for column in columns)))
+
+        with torch.no_grad():
+            loss, q = map(torch.cat, zip(*steps, strict=True))
+            wanted = target.q
+            td_error = (wanted - q).abs()
+            means = torch.stack([loss, q, wanted, wanted * wanted, td_error]).mean(1)
+            self._sums.add_(means, alpha=parts)
+            self._summed += parts
+            self.finite_updates.add_(self._sums[0] < torch.inf, alpha=parts)  # false for NaN too
+            return online.head.error(loss, td_error)
+
+    def _step(
+        self, observation: Tensor, action: Tensor, target: Values, share: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Move Q(s, a) towards the target. Returns the losses and Q(s, a), from before."""
+        online, normalizer = self.online, self.online.normalizer
+        prediction = online.learning_pass(observation).at(action)
         if normalizer is None:
             loss = online.head.loss(prediction, target)
         else:
             loss = online.head.loss(normalizer.normalize(prediction), normalizer.normalize(target))
-        if loss.shape != batch.weight.shape:
+        if loss.shape != share.shape:
             raise BadInput(
-                f"agent.loss should give one loss for each of the {len(batch.weight)} "
+                f"agent.loss should give one loss for each of the {len(share)} "
                 f"transitions, and gave the shape {list(loss.shape)}."
             )
-        for parameter in self._parameters:
-            parameter.grad = None
-        (batch.weight * loss).mean().backward()
-
+        gradients = torch.autograd.grad(loss, self._parameters, share, materialize_grads=True)
         with torch.no_grad():
-            self._descend()
-            q, wanted = prediction.q, target.q
-            td_error = (wanted - q).abs()
-            self._sums += torch.stack([loss, q, wanted, wanted * wanted, td_error]).mean(1)
-            self._summed += 1
-            self.finite_updates += self._sums[0] < torch.inf  # false for NaN too
-            return online.head.error(loss.detach(), td_error)
+            self._descend(list(map(_laid_out_like, self._parameters, gradients)))
+            return loss, prediction.q
 
-    def _descend(self) -> None:
-        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+    def _descend(self, gradients: list[Tensor]) -> None:
+        size = norm(gradients)
+        self._grad_norms += size
         if self._grad_clip is not None:
-            self._grad_norm = clip_norm(gradients, self._grad_clip)
+            clip_norm(gradients, size, self._grad_clip)
         self.optimizer.step(gradients)
 
     @torch.no_grad()
@@ -80,19 +102,16 @@ class Learner:
         if not count:
             return {}
         loss, q, target, target_square, td_error = (self._sums / count).tolist()
-        self._sums.zero_()
-        self._summed.zero_()
         metrics = {
             "train/loss": loss,
             "train/q_mean": q,
             "diagnostics/target_mean": target,
             "diagnostics/target_std": max(target_square - target * target, 0) ** 0.5,
             "diagnostics/td_error": td_error,
+            "diagnostics/grad_norm": float(self._grad_norms) / count,
         }
-        if gradients := [p.grad for p in self._parameters if p.grad is not None]:
-            unclipped = self._grad_norm
-            size = norm(gradients) if unclipped is None else unclipped
-            metrics["diagnostics/grad_norm"] = float(size)
+        for total in (self._sums, self._grad_norms, self._summed):
+            total.zero_()
         return metrics
 
     def tensors(self) -> dict[str, Tensor]:
@@ -101,6 +120,18 @@ class Learner:
             "online": self.online.state_dict(),
             "target": self.target.state_dict() if self.target is not self.online else {},
             "optimizer": self.optimizer.tensors(),
-            "metrics": {"sums": self._sums, "summed": self._summed, "finite": self.finite_updates},
+            "metrics": {
+                "sums": self._sums,
+                "grad_norms": self._grad_norms,
+                "summed": self._summed,
+                "finite": self.finite_updates,
+            },
         }
         return {f"{part}.{name}": t for part, named in parts.items() for name, t in named.items()}
+
+
+def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
+    """The optimiser walks through both in the order of memory."""
+    if gradient.stride() == parameter.stride():
+        return gradient
+    return torch.empty_like(parameter).copy_(gradient)

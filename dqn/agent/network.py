@@ -1,12 +1,12 @@
 """The Q-network: a torso, one hidden layer, an output layer and a head that reads it."""
 
-from contextlib import nullcontext
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from dqn.agent.heads import make_head
+from dqn.agent.inputs import Inputs
 from dqn.agent.layers import Dense, NoisyDense
 from dqn.agent.losses import LOSSES, Loss
 from dqn.agent.normalizer import TargetNormalizer
@@ -28,7 +28,8 @@ class QNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.layout, self._bfloat16 = layout, bfloat16
-        self._torso_scales = torso is None and settings.network != "mlp"
+        raw_pixels = torso is None and settings.network != "mlp"
+        self.inputs = Inputs(layout, raw_pixels, settings.standardize_inputs)
         self._has_modes = torso is not None or settings.spectral_norm
         self.torso = make_torso(settings, layout, torso).eval()
         features = self._count_features()
@@ -40,7 +41,7 @@ class QNetwork(nn.Module):
         self.feature_norm = norm(features)
         self.hidden = dense(features, both)
         self.hidden_norm = norm(both)
-        self.activation = nn.ReLU()
+        self.activation = nn.ReLU(inplace=True)
         self.output = dense(width, layout.actions * self.head.outputs)
         self.value = dense(width, self.head.outputs) if settings.dueling else None
         self.normalizer = TargetNormalizer() if settings.normalize_targets else None
@@ -51,7 +52,7 @@ class QNetwork(nn.Module):
     @torch.no_grad()
     def _count_features(self) -> int:
         blank = torch.zeros(2, *self.layout.shape, dtype=getattr(torch, self.layout.dtype))
-        features = self.torso(self._as_float(blank, torch.float32))
+        features = self.torso(self.inputs(blank))
         if features.ndim != 2 or len(features) != 2:
             raise BadInput(
                 f"agent.network should return [batch, features], and gave {list(features.shape)} "
@@ -59,31 +60,23 @@ class QNetwork(nn.Module):
             )
         return int(features.shape[1])
 
-    def _as_float(self, observation: Tensor, dtype: torch.dtype) -> Tensor:
-        if self.layout.kind == "vector":
-            return observation
-        if self.layout.kind == "state":
-            states = torch.arange(self.layout.states, device=observation.device)
-            return (observation == states).to(dtype)
-        if not self._torso_scales:
-            return observation.to(dtype) * self.layout.scale
-        # Channels-last. Interleaving bytes this way takes a third of the time of `.to`.
-        return torch.stack(observation.unbind(1), -1).permute(0, 3, 1, 2).to(dtype)
-
     def forward(self, observation: Tensor, deterministic: bool = False) -> Values:
         """`deterministic` means no noise, fixed quantiles and float32."""
         sample = not deterministic
-        low = self._bfloat16 and sample
-        # Cached casts would outlive a CUDA graph's capture.
-        autocast = partial(torch.autocast, dtype=torch.bfloat16, cache_enabled=False)
-        with autocast(observation.device.type) if low else nullcontext():
-            inputs = self._as_float(observation, torch.bfloat16 if low else torch.float32)
-            features, fractions = self.head.embed(self.feature_norm(self.torso(inputs)), sample)
-            hidden = self.activation(self.hidden_norm(self.hidden(features, sample)))
+        if self._bfloat16 and sample:
+            # Cached casts would outlive a CUDA graph's capture.
+            with torch.autocast(observation.device.type, torch.bfloat16, cache_enabled=False):
+                hidden, fractions = self._body(self.inputs(observation, torch.bfloat16), sample)
+        else:
+            hidden, fractions = self._body(self.inputs(observation), sample)
         outputs = self._outputs(hidden.float(), sample)
         if self.normalizer is not None:
             outputs = self.normalizer.restore(outputs)
         return self.head.values(outputs, fractions)
+
+    def _body(self, inputs: Tensor, sample: bool) -> tuple[Tensor, Tensor | None]:
+        features, fractions = self.head.embed(self.feature_norm(self.torso(inputs)), sample)
+        return self.activation(self.hidden_norm(self.hidden(features, sample))), fractions
 
     def learning_pass(self, observation: Tensor) -> Values:
         """The only pass in which dropout, running statistics and the like are active."""

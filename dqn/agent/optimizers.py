@@ -75,8 +75,6 @@ def norm(gradients: list[Tensor]) -> Tensor:
     return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
 
 
-def clip_norm(gradients: list[Tensor], largest: float) -> Tensor:
-    """Scale the gradients, in place, to at most this norm. Returns the norm that they had."""
-    before = norm(gradients)
-    torch._foreach_mul_(gradients, before.clamp(min=largest).reciprocal_().mul_(largest))
-    return before
+def clip_norm(gradients: list[Tensor], size: Tensor, largest: float) -> None:
+    """Scale gradients whose norm is `size`, in place, to a norm of at most `largest`."""
+    torch._foreach_mul_(gradients, largest / size.clamp(min=largest))

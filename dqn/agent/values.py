@@ -47,6 +47,11 @@ class Values:
             return Values((weights * self.atoms).sum(1), None, self.fractions)
         return Values(self.atoms[:, 0], (weights.log() + self.log_probs).logsumexp(1))
 
+    def chunk(self, parts: int) -> list[Values]:
+        """Split the batch."""
+        fields = (self.atoms, self.log_probs, self.fractions)
+        return list(map(Values, *([None] * parts if f is None else f.chunk(parts) for f in fields)))
+
     def __add__(self, shift: Tensor) -> Values:
         return Values(self.atoms + shift.unsqueeze(-1), self.log_probs, self.fractions)
 

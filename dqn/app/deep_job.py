@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from dqn.agent.capture import Recorder, record_cuda_graph
 from dqn.agent.learner import Learner
-from dqn.agent.torsos import network_name
+from dqn.agent.tape import record_tape
+from dqn.agent.torsos import hidden_width, network_name
 from dqn.app import machine, networks
 from dqn.app.environments import make_envs
 from dqn.app.job import Row
@@ -21,10 +24,11 @@ from dqn.device import choose_bfloat16, choose_device
 from dqn.envs.gym import GymEnvs
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
+from dqn.layout import Layout
 from dqn.replay.buffer import ReplayBuffer, Ring
 from dqn.replay.priorities import Priorities
 from dqn.replay.stores import FrameStore, LZ4Store, RawStore, compress
-from dqn.settings import Agent, Config
+from dqn.settings import LOSSES, TARGETS, Agent, Config
 from dqn.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -35,6 +39,7 @@ logger = logging.getLogger(__name__)
 SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
 GPU_SHARE = 0.75  # of a GPU's memory that raw frames may take
+PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; with fewer, waking a thread costs more than it saves
 MOST_STATES_COMPARED = 10_000
 
 
@@ -50,7 +55,9 @@ class DeepJob:
         cleanup.callback(envs.close)
 
         name = network_name(settings, envs.layout)
-        threads = 1 if config.threads == "auto" and name == "mlp" else cores
+        threads = cores
+        if config.threads == "auto" and name == "mlp":
+            threads = min(cores, _useful_threads(settings, envs.layout))
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         if device.type == "cuda":
@@ -67,7 +74,8 @@ class DeepJob:
             cause = f"{type(error).__name__}: {error}"
             raise BadInput(f"env={config.env} cannot be reset: {cause}") from error
         self.replay = make_replay(settings, envs, device)
-        self.trainer = Trainer(envs, learner, self.replay, settings, exploration_seed)
+        record = _recorder(config, name, device)
+        self.trainer = Trainer(envs, learner, self.replay, settings, exploration_seed, record)
         self.policy().describe_spaces()  # refuses now what could not be saved later
         kernels = torch.backends.cpu.get_cpu_capability()
         self.machine = {
@@ -136,6 +144,22 @@ class DeepJob:
                     )
             self.trainer.learner.sync_target()
         return True
+
+
+def _useful_threads(settings: Agent, layout: Layout) -> int:
+    width = hidden_width(settings, layout)
+    products = settings.batch_size * width * (width + (layout.states or math.prod(layout.shape)))
+    return max(1, products // PRODUCTS_PER_THREAD)
+
+
+def _recorder(config: Config, network: str, device: torch.device) -> Recorder | None:
+    if not config.capture:
+        return None
+    if device.type == "cuda":
+        return record_cuda_graph
+    # Convolutions are bound by arithmetic, and users' functions are free to do more than compute.
+    built_in = config.agent.loss in LOSSES and config.agent.target in TARGETS
+    return record_tape if network == "mlp" and built_in else None
 
 
 def make_replay(settings: Agent, envs: VectorEnv, device: torch.device) -> ReplayBuffer:

@@ -119,7 +119,7 @@ class ReplayBuffer:
             stale = ring.side_start(row - ring.rows)
             self.store.discard(range(stale, stale + ring.envs))
         successor = ring.start(row + 1) + self._envs
-        values = (action, reward, terminal * TERMINAL, self._age, successor)
+        values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
         for column, value in zip(self._data.values(), values, strict=True):
             column[start : start + ring.envs] = upload(value, self.device)
         self.written += 1
