@@ -23,7 +23,7 @@ from dqn.settings import Agent
 
 FIXED_STATES = 128
 MOST_UPDATES_AT_ONCE = 8
-MOST_NUMBERS_AT_ONCE = 2**21  # in their observations; more would not stay in the cache
+MOST_NUMBERS_AT_ONCE = 2**22  # in their observations; more would not stay in the cache
 
 Call = Callable[..., Tensor]
 

@@ -32,6 +32,11 @@ class Inputs(nn.Module):
             return self._floats(observation, dtype)
         return (self._floats(observation, torch.float32) - self.mean).mul_(self.gain).to(dtype)
 
+    @property
+    def slope(self) -> Tensor | float:
+        """What a difference between raw pixels is multiplied by."""
+        return self.gain if self._standardize else 1.0
+
     def fit(self, observations: Tensor) -> None:
         """Subtract the mean observation, which is a game's background, and scale the rest to 1.
 

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from dqn.agent import changes
 from dqn.agent.heads import make_head
 from dqn.agent.inputs import Inputs
 from dqn.agent.layers import Dense, NoisyDense
@@ -32,6 +33,7 @@ class QNetwork(nn.Module):
         self.inputs = Inputs(layout, raw_pixels, settings.standardize_inputs)
         self._has_modes = torso is not None or settings.spectral_norm
         self.torso = make_torso(settings, layout, torso).eval()
+        self.skips_unchanged = torso is None and changes.fits(self.torso, layout)
         features = self._count_features()
         dense = partial(NoisyDense, sigma=settings.noisy_sigma) if settings.noisy else Dense
         norm = nn.LayerNorm if settings.layer_norm else nn.Identity
@@ -66,16 +68,21 @@ class QNetwork(nn.Module):
         if self._bfloat16 and sample:
             # Cached casts would outlive a CUDA graph's capture.
             with torch.autocast(observation.device.type, torch.bfloat16, cache_enabled=False):
-                hidden, fractions = self._body(self.inputs(observation, torch.bfloat16), sample)
+                features = self.torso(self.inputs(observation, torch.bfloat16))
+                hidden, fractions = self._hidden(features, sample)
         else:
-            hidden, fractions = self._body(self.inputs(observation), sample)
+            if sample and self.skips_unchanged and observation.is_cpu:
+                features = changes.features(self.torso, self.inputs, observation)
+            else:
+                features = self.torso(self.inputs(observation))
+            hidden, fractions = self._hidden(features, sample)
         outputs = self._outputs(hidden.float(), sample)
         if self.normalizer is not None:
             outputs = self.normalizer.restore(outputs)
         return self.head.values(outputs, fractions)
 
-    def _body(self, inputs: Tensor, sample: bool) -> tuple[Tensor, Tensor | None]:
-        features, fractions = self.head.embed(self.feature_norm(self.torso(inputs)), sample)
+    def _hidden(self, features: Tensor, sample: bool) -> tuple[Tensor, Tensor | None]:
+        features, fractions = self.head.embed(self.feature_norm(features), sample)
         return self.activation(self.hidden_norm(self.hidden(features, sample))), fractions
 
     def learning_pass(self, observation: Tensor) -> Values:
