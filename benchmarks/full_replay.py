@@ -37,18 +37,6 @@ def peak():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def speed(trainer):
-    """Steps per second while learning, in a burst that leaves the fill's schedule alone."""
-    trainer.learning_starts, trainer.updates = trainer.steps, 0
-    for _ in range(5):
-        trainer.step()
-    start = time.perf_counter()
-    for _ in range(100):
-        trainer.step()
-    trainer.learning_starts = 10**12
-    return 100 * trainer.envs.count / (time.perf_counter() - start)
-
-
 def load(agent):
     start = time.perf_counter()
     state = Checkpoints(args.load, agent.replay).load()
@@ -63,7 +51,6 @@ def fill(agent, directory):
     checkpoints, trainer = Checkpoints(directory, agent.replay), agent.trainer
     while agent.steps < 10_000:
         trainer.step()
-    print(f"Learning with {len(agent.replay):,} transitions: {speed(trainer):.0f} steps/s")
     first, before = agent.steps, memory()
     print("| Steps | Memory, GB | Growth per transition, bytes | Save, s | Longest history |")
     while agent.steps < args.capacity + 2 * TEN_MINUTES:
@@ -75,7 +62,6 @@ def fill(agent, directory):
         pause, longest = time.perf_counter() - start, max(map(len, state["envs"]["histories"]))
         each = (now - before) / (min(agent.steps, args.capacity) - first)
         print(f"| {agent.steps:,} | {now / 1e9:.3f} | {each:,.0f} | {pause:.2f} | {longest:,} |")
-    print(f"Learning with {len(agent.replay):,} transitions: {speed(trainer):.0f} steps/s")
     disk = sum(path.stat().st_size for path in directory.iterdir())
     print(f"Peak memory {peak() / 1e9:.2f} GB, disk {disk / 1e9:.2f} GB", flush=True)
 

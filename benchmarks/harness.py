@@ -17,10 +17,11 @@ from dqn.app.compose import CONFIGS, compose  # noqa: E402
 from dqn.app.config import validate  # noqa: E402
 from dqn.app.job import make_job  # noqa: E402
 from dqn.app.run import Run  # noqa: E402
-from dqn.app.user_code import UserCode  # noqa: E402
+from dqn.app.user_code import UserCode, modules_of  # noqa: E402
 
-os.environ["PYTHONPATH"] = str(ROOT)
+os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
 DQN = [sys.executable, "-P", "-m", "dqn"]
+LEARNING = ("agent.learning_starts=800", "agent.epsilon.steps=0", "agent.epsilon.end=0.01")
 DEEP_PRESETS = sorted(
     p.stem for p in CONFIGS.glob("agent/*.yaml") if "algorithm" not in p.read_text()
 )
@@ -55,4 +56,18 @@ def train(*overrides):
 def job(*overrides):
     """The learner and its environments, without logs or a directory."""
     with ExitStack() as cleanup:
-        yield make_job(validate(compose(overrides)), UserCode(), cleanup)
+        config = validate(compose(overrides))
+        yield make_job(config, UserCode(modules_of(config)), cleanup)
+
+
+def settle(agent):
+    while agent.updates < 3:
+        agent.trainer.step()
+
+
+def speed(agent, seconds):
+    first, start = agent.steps, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        agent.trainer.step()
+    agent.trainer.check_finite()  # waits for a GPU
+    return (agent.steps - first) / (time.perf_counter() - start)

@@ -86,10 +86,8 @@ def compare(title, work, rounds, seconds):
         low, median, high = statistics.quantiles(speeds[name])
         ratio = statistics.median(a / b for a, b in zip(speeds[OURS], speeds[name], strict=True))
         memory = psutil.Process(process.pid).memory_info().rss / 1e6
-        print(
-            f"| {name} | {median:,.0f} | {low:,.0f} to {high:,.0f} | {ratio:.2f}× | {memory:,.0f} |",
-            flush=True,
-        )
+        spread = f"{low:,.0f} to {high:,.0f}"
+        print(f"| {name} | {median:,.0f} | {spread} | {ratio:.2f}× | {memory:,.0f} |", flush=True)
         pipes[name].send(None)
         process.join()
 

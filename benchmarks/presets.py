@@ -5,25 +5,8 @@ python benchmarks/presets.py [--seconds 4] [PRESET ...]
 
 import argparse
 import statistics
-import time
 
-from harness import DEEP_PRESETS, hardware, job
-
-LEARNING = ("agent.learning_starts=800", "agent.epsilon.steps=0", "agent.epsilon.end=0.01")
-
-
-def settle(agent):
-    while agent.updates < 2:
-        agent.trainer.step()
-
-
-def speed(agent, seconds):
-    first, start = agent.steps, time.perf_counter()
-    while time.perf_counter() - start < seconds:
-        agent.trainer.step()
-    agent.trainer.check_finite()  # waits for a GPU
-    return (agent.steps - first) / (time.perf_counter() - start)
-
+from harness import DEEP_PRESETS, LEARNING, hardware, job, settle, speed
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("presets", nargs="*", default=DEEP_PRESETS)

@@ -33,3 +33,11 @@ def entry_point(function: Function, rule: Callable[..., Any] | None = None) -> F
     function.__qualname__ = "_".join([function.__name__, rule.__name__ if rule else "", _DIGEST])
     cache = rule is None or rule.__module__.startswith(f"{__package__}.")
     return cast(Function, numba.njit(cache=cache, **_OPTIONS)(function))
+
+
+def specialised(function: Function, *example: Any) -> Function:
+    """An entry point for arguments of exactly the example's types, which it does not check.
+
+    Finding the types of an agent's many arrays takes longer than a step of most environments.
+    """
+    return cast(Any, function).compile(tuple(map(numba.typeof, example)))

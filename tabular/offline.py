@@ -55,8 +55,9 @@ def collect(
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         episode, s = 0, source.reset(0)
+        cumulative = chances.cumsum(1)  # as in `rng.choice`, whose checks take longer than a step
         for _ in range(int(steps)):
-            a = int(rng.choice(source.actions, p=chances[s]))
+            a = int(cumulative[s].searchsorted(rng.random() * cumulative[s, -1], "right"))
             r, s2, terminated, truncated = source.step(a)
             writer.writerow([s, a, r, s2, int(terminated), int(truncated)])
             episode += terminated or truncated

@@ -1,6 +1,7 @@
 """Where a learner's steps come from: a model that is simulated, or a Gymnasium environment."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -9,6 +10,7 @@ import numpy as np
 from tabular import loops
 from tabular.agent import NONE, Agent
 from tabular.chance import new_stream
+from tabular.jit import specialised
 from tabular.loops import Episodes, Loops, World
 from tabular.mdp import MDP
 from tabular.spaces import StateIndexer
@@ -63,6 +65,7 @@ class Interaction:
         self.choices = np.full(self._index.size, self.actions)
         self._first_seed = int(new_stream(seed, purpose=1)[0])
         self._history: list[int] = []
+        self._calls: tuple[Callable[..., int], Callable[..., None]] | None = None
 
     def reset(self, episode: int) -> int:
         """Begin the episode of this number, and give its first state."""
@@ -79,16 +82,19 @@ class Interaction:
 
     def run(self, agent: Agent, loop: Loops, steps: int, log: Episodes) -> int:
         """Take `steps` steps, or fewer if `log` fills, and count the episodes logged."""
-        now, episodes = agent.now, 0
+        if self._calls is None:
+            observed = (agent, 0, 0.0, 0, False, False, log, 0)
+            self._calls = specialised(loops.act, agent), specialised(loop.observe, *observed)
+        (act, observe), now, episodes = self._calls, agent.now, 0
         between_episodes = now.state == NONE
         for _ in range(steps):
             if between_episodes:
                 now["state"] = self.reset(now["episodes"])
-            a = loops.act(agent)
+            a = act(agent)
             r, s2, terminated, truncated = self.step(a)
             if not math.isfinite(r):
                 raise FloatingPointError(f"The reward at step {now.steps + 1:,} is {r}.")
-            loop.observe(agent, a, r, s2, terminated, truncated, log, episodes)
+            observe(agent, a, r, s2, terminated, truncated, log, episodes)
             between_episodes = terminated or truncated
             episodes += between_episodes
             if episodes == len(log.steps):

@@ -18,6 +18,7 @@ RUNS = [
     *(f"{PONG} agent={preset}" for preset in ("dqn", "nature", "rainbow", "iqn", "btr")),
     f"{PONG} agent=rainbow agent.replay.store=lz4",
     f"{PONG} precision=bfloat16",
+    f"{PONG} agent=fast num_envs=8",  # two updates in one graph
 ]
 
 
@@ -28,7 +29,7 @@ def test_graphs_are_used_and_the_host_waits_only_for_actions(build, caplog, over
         trainer.step()
     on_device = trainer.replay.device.type == "cuda"
     assert on_device == ("lz4" not in overrides)
-    assert trainer._greedy.active and (trainer._update if on_device else trainer._learn).active
+    assert trainer._greedy.active and (trainer._update if on_device else trainer._learn)[1].active
     assert "eagerly" not in caplog.text
     if on_device:
         trainer._greedy = lambda observation: torch.zeros(len(observation), dtype=torch.int64)

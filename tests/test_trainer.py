@@ -1,5 +1,7 @@
 """What reaches the replay, and when the learner is called."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -87,7 +89,7 @@ def test_periods_are_in_steps_whatever_the_number_of_environments(build, envs):
     overrides = "agent.target_sync=501 agent.learning_starts=96 agent.train_every=4"
     trainer = build(f"env=toys:Scripted num_envs={envs} {overrides}").trainer
     calls = []
-    trainer._update = lambda: calls.append("update")
+    trainer._update = {n: partial(calls.extend, ["update"] * n) for n in trainer._update}
     trainer.learner.sync_target = lambda: calls.append("sync")
     while trainer.steps <= 2400:
         trainer.step()

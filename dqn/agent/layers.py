@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-
 LARGE_MATRIX = 2**18  # weights
 
 

@@ -54,12 +54,8 @@ class Learner:
 
         with torch.no_grad():
             loss, q = map(torch.cat, zip(*steps, strict=True))
-            wanted = target.q
-            td_error = (wanted - q).abs()
-            means = torch.stack([loss, q, wanted, wanted * wanted, td_error]).mean(1)
-            self._sums.add_(means, alpha=parts)
-            self._summed += parts
-            self.finite_updates.add_(self._sums[0] < torch.inf, alpha=parts)  # false for NaN too
+            td_error = (target.q - q).abs()
+            self._tally(loss, q, target.q, td_error, parts)
             return online.head.error(loss, td_error)
 
     def _step(
@@ -88,6 +84,12 @@ class Learner:
         if self._grad_clip is not None:
             clip_norm(gradients, size, self._grad_clip)
         self.optimizer.step(gradients)
+
+    def _tally(self, loss: Tensor, q: Tensor, target: Tensor, td_error: Tensor, parts: int) -> None:
+        means = torch.stack([loss, q, target, target * target, td_error]).mean(1)
+        self._sums.add_(means, alpha=parts)
+        self._summed += parts
+        self.finite_updates.add_(self._sums[0] < torch.inf, alpha=parts)  # false for NaN too
 
     @torch.no_grad()
     def greedy_actions(self, observation: Tensor) -> Tensor:

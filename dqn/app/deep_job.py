@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
 GPU_SHARE = 0.75  # of a GPU's memory that raw frames may take
-PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; with fewer, waking a thread costs more than it saves
+PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
 MOST_STATES_COMPARED = 10_000
 
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-FAN_OUT = 128  # a wide tree is shallow: three levels hold two million leaves
+FAN_OUT = 32  # a wide tree is shallow: four levels hold a million leaves
 SMALLEST_ERROR = 1e-8  # keeps every stored transition reachable
 
 
@@ -40,7 +40,7 @@ class Priorities:
     def update(self, slots: Tensor, errors: Tensor) -> None:
         """A NaN or infinite error changes nothing."""
         values = errors.double().clamp(min=SMALLEST_ERROR) ** self.alpha
-        values = torch.where(errors.isfinite(), values, self.leaves[slots])
+        values = torch.where(errors.isfinite(), values, self.leaves.take(slots))
         self.largest.copy_(torch.maximum(self.largest, values.max()))
         self._set(slots, values)
 
@@ -66,5 +66,5 @@ class Priorities:
 
     def weights(self, slots: Tensor, beta: Tensor) -> Tensor:
         """Importance weights P^−β, divided by the largest of them."""
-        priorities = self.leaves[slots]
+        priorities = self.leaves.take(slots)
         return ((priorities.min() / priorities) ** beta).float()

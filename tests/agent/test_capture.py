@@ -25,11 +25,13 @@ def failing(call):
 
 
 def weights_after(build, record):
-    job = build("agent=rainbow env=CartPole-v1 agent.hidden=8 agent.learning_starts=64")
+    job = build(
+        "agent=rainbow env=CartPole-v1 agent.hidden=8 agent.learning_starts=64 capture=false"
+    )
     trainer = job.trainer
     if record:
         state = trainer.tensors().values()
-        trainer._update = Captured("the update", trainer._update, state, CPU, record)
+        trainer._update[1] = Captured("the update", trainer._update[1], state, CPU, record)
         trainer._greedy = Captured("acting", trainer._greedy, [], CPU, faithful)
     while job.steps < 160:
         trainer.step()
@@ -44,7 +46,7 @@ def test_capturing_leaves_no_trace_and_a_bad_graph_is_not_used(build, caplog, re
     eager, captured = weights_after(build, None), weights_after(build, record)
     for name, tensor in eager.tensors().items():
         assert tensor.equal(captured.tensors()[name]), name
-    assert captured._update.active == (said is None)
+    assert captured._update[1].active == (said is None)
     if said:
         assert said in caplog.text and "Running eagerly" in caplog.text
     else:

@@ -8,10 +8,11 @@ from torch import nn
 from torch.testing import assert_close
 
 from dqn.agent.diagnostics import diagnose
-from dqn.agent.layers import NoisyDense, SpectralConv
+from dqn.agent.inputs import Inputs
+from dqn.agent.layers import Dense, NoisyDense, SpectralConv
 from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
-from dqn.agent.optimizers import RMSProp, clip_norm
+from dqn.agent.optimizers import RMSProp, clip_norm, norm
 from dqn.batch import Batch
 from dqn.layout import Layout
 
@@ -146,8 +147,9 @@ def test_rmsprop_equals_the_nature_papers_on_a_summed_loss(configure):
 
 def test_gradient_clipping():
     gradients = [torch.tensor([3.0]), torch.tensor([4.0])]
-    assert clip_norm(gradients, 10) == 5
-    assert clip_norm(gradients, 1) == 5
+    for largest in (10, 1):
+        assert norm(gradients) == 5
+        clip_norm(gradients, norm(gradients), largest)
     assert torch.cat(gradients).tolist() == pytest.approx([0.6, 0.8])
 
 
@@ -162,3 +164,38 @@ def test_diagnostics(configure):
     found = {tag.split("/")[1]: x for tag, x in diagnose(network, torch.zeros(2, 3)).items()}
     expected = {"fixed_states_q": 3, "action_gap": 3, "dormant_units": 3 / 8, "edge_mass": 0.5}
     assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "switch", ["", "agent.double=true", "agent.munchausen=true", "agent.head=c51", "agent.head=qr"]
+)
+def test_updates_at_once_equal_updates_in_turn(build, switch):
+    overrides = f"env=CartPole-v1 agent.hidden=8 {switch}"
+    together, apart = (build(overrides).trainer for _ in range(2))
+    for _ in range(20):
+        together.step()
+    batch, _ = together.replay.sample(24, torch.zeros(()))
+    errors = together.learner.update(batch, parts=3)
+    parts = (Batch(*(column[start : start + 8] for column in batch)) for start in (0, 8, 16))
+    assert torch.allclose(errors, torch.cat([apart.learner.update(p) for p in parts]), atol=1e-5)
+    for name, tensor in together.tensors().items():
+        assert torch.allclose(tensor, apart.tensors()[name], atol=1e-5), name
+
+
+@pytest.mark.parametrize("raw_pixels", [False, True])
+def test_standardised_inputs_lose_the_background_and_have_a_spread_of_one(raw_pixels):
+    layout = Layout("image", (1, 1, 2), "uint8", 2, scale=1 / 255)
+    images = torch.tensor([[90, 0], [90, 30], [90, 60]], dtype=torch.uint8).view(3, 1, 1, 2)
+    inputs = Inputs(layout, raw_pixels, standardize=True)
+    inputs.fit(images)
+    seen = inputs(images).flatten() * (layout.scale if raw_pixels else 1)
+    unit = 30 / (1800 / 5) ** 0.5
+    assert seen.tolist() == pytest.approx([0, -unit, 0, 0, 0, unit], abs=1e-5)
+    inputs.fit(images[[0, 0]])
+    assert inputs.gain == 100
+
+
+def test_a_large_layer_is_the_same_product():
+    layer, features = Dense(1024, 256), torch.randn(3, 1024)
+    torch.nn.init.normal_(layer.bias)
+    assert torch.allclose(layer(features), features @ layer.weight.T + layer.bias, atol=1e-4)

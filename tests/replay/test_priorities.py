@@ -59,7 +59,7 @@ def test_a_zero_error_stays_reachable_and_a_repeated_slot_keeps_its_larger_error
 
 
 @settings(max_examples=30)
-@given(size=st.sampled_from([1, 5, 128, 129, 16_384, 16_385]), seed=st.integers(0, 999))
+@given(size=st.sampled_from([1, 5, 32, 33, 1_024, 32_769]), seed=st.integers(0, 999))
 def test_find_equals_a_search_of_the_running_sum(size, seed):
     tree, rng, plain = Priorities(size, 1, CPU), np.random.default_rng(seed), np.zeros(size)
     for _ in range(4):

@@ -29,12 +29,14 @@ def assert_no_host_read(trainer):
     parts = (trainer.learner, trainer.replay, observation)
     fakes = {id(tensor): mode.from_tensor(tensor) for tensor in tensors_in(parts, set())}
     learner, replay, observation = copy.deepcopy(parts, fakes)
+    learner.online.skips_unchanged = learner.target.skips_unchanged = False  # as on a GPU
     with mode:
         twin = Trainer(trainer.envs, learner, replay, trainer.settings, seed=0)
+    count = min(2, max(twin._update))
     with mode, Operations() as operations:
-        errors = twin.sample_and_update()
+        errors = twin.sample_and_update(count)
         actions = twin.learner.greedy_actions(observation)
-    assert errors.shape == (trainer.settings.batch_size,)
+    assert errors.shape == (count * trainer.settings.batch_size,)
     assert actions.shape == (trainer.envs.count,)
     assert not operations.names & UNSAFE
 

@@ -10,6 +10,7 @@ num_envs: 2
 device: auto
 threads: auto
 precision: auto
+capture: true
 name: null
 run_dir: null
 eval:
@@ -56,6 +57,7 @@ agent:
   network: auto
   hidden: 8
   layer_norm: false
+  standardize_inputs: false
   impala_width: 1
   spectral_norm: false
   warm_start: null

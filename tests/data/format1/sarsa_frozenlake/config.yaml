@@ -10,6 +10,7 @@ num_envs: 1
 device: auto
 threads: auto
 precision: auto
+capture: true
 name: null
 run_dir: null
 eval:

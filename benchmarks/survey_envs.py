@@ -1,0 +1,26 @@
+"""Environments of any size that cost almost nothing themselves."""
+
+import gymnasium
+import numpy as np
+
+
+class Wander(gymnasium.Env):
+    """One bright spot moves through a vector, or through a picture of noise."""
+
+    def __init__(self, shape):
+        picture = len(shape) > 1
+        dtype, self.high = (np.uint8, 255) if picture else (np.float32, 1)
+        self.observation_space = gymnasium.spaces.Box(0, self.high, tuple(shape), dtype)
+        self.action_space = gymnasium.spaces.Discrete(4)
+        self.ground = (np.random.default_rng(0).random(shape) * self.high).astype(dtype)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.time += 1
+        observation = self.ground.copy()
+        observation.flat[self.np_random.integers(observation.size)] = self.high
+        return observation, float(action == 0), False, self.time > 200, {}
