@@ -11,6 +11,7 @@ to rounding.
 """
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -42,26 +43,26 @@ def features(torso: nn.Module, inputs: Inputs, images: Tensor) -> Tensor:
     if changed.mean() > MOST_CHANGED:
         return torso(inputs(images))
 
-    conv, _, *later = torso.children()
-    assert isinstance(conv, Conv)
-    base = conv(inputs(background))
+    convs = [layer for layer in torso.children() if isinstance(layer, Conv)]
+    first, done = convs[0], 1
+    base = first(inputs(background))
     blocks = _differences(images[..., None], background, changed, WORD)
-    weight = conv.weight[:, :, None] * (conv.scale * inputs.slope)
+    weight = first.weight[:, :, None] * (first.scale * inputs.slope)
     outputs = _lay(blocks, changed, weight, WORD, base)
-    while isinstance(following := later[0], Conv):
-        stride = following.stride[0]
-        # Each of its blocks is `stride` outputs wide, and that many more blocks reach those.
-        window = conv.kernel_size[0] // conv.stride[0] + stride - 1
+    for before, conv in pairwise(convs):
+        stride = conv.stride[0]
+        # A block here is `stride` outputs of the layer before, each reached by n of its blocks.
+        window = before.kernel_size[0] // before.stride[0] + stride - 1
         changed = F.max_pool2d(torch.from_numpy(changed).float(), window, stride).numpy() > 0
         if changed.mean() > MOST_CHANGED or any(side % stride for side in outputs.shape[1:3]):
             break
-        conv, _, *later = later
         background = base.relu()
-        base = following(background)
+        base = conv(background)
         blocks = _differences(outputs[:, None], background.permute(0, 2, 3, 1), changed, stride)
-        outputs = _lay(blocks, changed, following.weight[:, None], stride, base)
+        outputs = _lay(blocks, changed, conv.weight[:, None], stride, base)
+        done += 1
     outputs = outputs.permute(0, 3, 1, 2)
-    for layer in later:
+    for layer in list(torso.children())[2 * done :]:
         outputs = layer(outputs)
     return outputs
 

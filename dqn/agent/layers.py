@@ -10,7 +10,8 @@ LARGE_MATRIX = 2**18  # weights
 def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """x Wᵀ + b. A CPU's library is a third faster with a large W as the left factor."""
     if weight.numel() >= LARGE_MATRIX and input.is_cpu and input.ndim == 2:
-        return torch.addmm(bias[:, None], weight, input.T).T.contiguous()
+        columns = input.T.contiguous() if input.requires_grad else input.T  # the same for ∂/∂x
+        return torch.addmm(bias[:, None], weight, columns).T.contiguous()
     return F.linear(input, weight, bias)
 
 
@@ -35,14 +36,12 @@ class NoisyDense(Dense):
         nn.Linear.reset_parameters(self)  # uniform within ±1/√inputs, as in the paper
 
     def forward(self, input: Tensor, noise: bool = False) -> Tensor:
-        mean = super().forward(input)
         if not noise:
-            return mean
+            return super().forward(input)
         draw = torch.randn(self.in_features + self.out_features, device=input.device)
-        draw = (draw.sign() * draw.abs().sqrt()).to(mean.dtype)
-        e_in, e_out = draw.split([self.in_features, self.out_features])
-        # x (σ ⊙ ε_out ε_inᵀ)ᵀ, without building that matrix.
-        return mean + linear(input * e_in, self.weight_sigma, self.bias_sigma) * e_out
+        e_in, e_out = (draw.sign() * draw.abs().sqrt()).split([self.in_features, self.out_features])
+        weight = self.weight.addcmul(self.weight_sigma, e_out.outer(e_in))
+        return linear(input, weight, self.bias.addcmul(self.bias_sigma, e_out))
 
 
 class Conv(nn.Conv2d):

@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from dqn.agent.layers import LARGE_MATRIX
+
 
 class Optimizer(ABC):
     def __init__(self, parameters: dict[str, Tensor], lr: float, eps: float) -> None:
@@ -72,7 +74,11 @@ OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {"adam": Adam, "rmsprop": RMSProp}
 
 
 def norm(gradients: list[Tensor]) -> Tensor:
-    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    # On a CPU, a dot product is several times as fast as a norm.
+    large = [g.flatten() for g in gradients if g.is_cpu and g.numel() >= LARGE_MATRIX]
+    rest = [g for g in gradients if not g.is_cpu or g.numel() < LARGE_MATRIX]
+    sizes = [*torch._foreach_norm(rest), *(g.dot(g).sqrt() for g in large)]
+    return torch.linalg.vector_norm(torch.stack(sizes))
 
 
 def clip_norm(gradients: list[Tensor], size: Tensor, largest: float) -> None:

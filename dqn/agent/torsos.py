@@ -57,11 +57,12 @@ def convolutions(layout: Layout, plan: list[tuple[int, int, int]]) -> nn.Module:
     for _, kernel, stride in plan:
         side = (side - kernel) // stride + 1
     layers: list[nn.Module] = []
+    longest = max(layout.shape[1:])
     for outputs, kernel, stride in plan:
-        first = not layers
-        shrink = 2 if first and max(layout.shape[1:]) > 16 else 1
+        shrink = 2 if longest > 12 else 1  # or the dense layer would be larger than Atari's
+        longest = math.ceil(longest / shrink)
         geometry = (kernel, stride, 0) if side >= 1 else (3, shrink, 1)
-        scale = layout.scale if first else 1
+        scale = 1 if layers else layout.scale
         layers += [Conv(channels, outputs, *geometry, scale), nn.ReLU(inplace=True)]
         channels = outputs
     return nn.Sequential(*layers, FlattenPixels())

@@ -153,6 +153,10 @@ def test_gradient_clipping():
     assert torch.cat(gradients).tolist() == pytest.approx([0.6, 0.8])
 
 
+def test_the_norm_covers_large_gradients_too():
+    assert norm([torch.full((512, 512), 3 / 512), torch.tensor([4.0])]) == pytest.approx(5)
+
+
 def test_diagnostics(configure):
     switches = "agent.head=c51 agent.atoms=3 agent.hidden=4"  # the atoms are −10, 0 and 10
     network = QNetwork(configure(switches).agent, VECTOR)
