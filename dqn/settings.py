@@ -121,7 +121,7 @@ class Agent:
     layer_norm: bool
     """LayerNorm before and after the last hidden layer."""
     standardize_inputs: bool
-    """Subtract the warm-up's mean observation, and divide by the spread around it."""
+    """Subtract the warm-up's mean observation, and scale the rest to a spread of ¼."""
     impala_width: Annotated[int, Field(ge=1, le=16)]
     """Multiplies Impala's channels."""
     spectral_norm: bool

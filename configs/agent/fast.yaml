@@ -2,19 +2,19 @@
 # Score per minute on a CPU: small frames, a small network and a short horizon.
 # Off Atari it is `dueling`.
 defaults: [dueling@agent, _self_]
-steps: {atari: 500_000}
+steps: {atari: 300_000}
 num_envs: {atari: 8}
-atari: {frame_size: 64}
+atari: {frame_size: 60}
 agent:
   name: fast
   network: {atari: dqn2013, other: auto}
   layer_norm: {atari: true, other: false}
   standardize_inputs: {atari: true, other: false}
   double: {atari: false, other: true}
-  n_step: {atari: 8, other: 1}
-  gamma: {atari: 0.98, other: 0.99}
+  n_step: {atari: 6, other: 1}
+  gamma: {atari: 0.97, other: 0.99}
   lr: {atari: 3e-4}
-  lr_decay: {to: {atari: 0.3}, steps: {atari: 400_000, other: 80_000}}
+  lr_decay: {to: {atari: 0.3}, steps: {atari: 250_000, other: 80_000}}
   grad_clip: {atari: null, other: 10.0}
   learning_starts: {atari: 3_000}
   target_sync: {atari: 500}

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from dqn.layout import Layout
 
+SPREAD = 0.25  # about that of ordinary pixels in [0, 1]
 SMALLEST_SPREAD = 0.01  # a warm-up in which nothing moved must not magnify what comes later
 
 
@@ -38,14 +39,14 @@ class Inputs(nn.Module):
         return self.gain if self._standardize else 1.0
 
     def fit(self, observations: Tensor) -> None:
-        """Subtract the mean observation, which is a game's background, and scale the rest to 1.
+        """Subtract the mean observation, which is a game's background, and scale up the rest.
 
         All numbers share one scale, as most pixels never change and have no spread of their own.
         """
         floats = self._floats(observations, torch.float32)
         self.mean.copy_(floats.mean(0))
         spread = float((floats - self.mean).std()) * (self._layout.scale if self._raw_pixels else 1)
-        self.gain.fill_(1 / max(spread, SMALLEST_SPREAD))
+        self.gain.fill_(SPREAD / max(spread, SMALLEST_SPREAD))
 
     def _floats(self, observation: Tensor, dtype: torch.dtype) -> Tensor:
         layout = self._layout

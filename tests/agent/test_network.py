@@ -187,16 +187,16 @@ def test_updates_at_once_equal_updates_in_turn(build, switch):
 
 
 @pytest.mark.parametrize("raw_pixels", [False, True])
-def test_standardised_inputs_lose_the_background_and_have_a_spread_of_one(raw_pixels):
+def test_standardised_inputs_lose_the_background_and_get_a_fixed_spread(raw_pixels):
     layout = Layout("image", (1, 1, 2), "uint8", 2, scale=1 / 255)
     images = torch.tensor([[90, 0], [90, 30], [90, 60]], dtype=torch.uint8).view(3, 1, 1, 2)
     inputs = Inputs(layout, raw_pixels, standardize=True)
     inputs.fit(images)
     seen = inputs(images).flatten() * (layout.scale if raw_pixels else 1)
-    unit = 30 / (1800 / 5) ** 0.5
+    unit = 0.25 * 30 / (1800 / 5) ** 0.5
     assert seen.tolist() == pytest.approx([0, -unit, 0, 0, 0, unit], abs=1e-5)
     inputs.fit(images[[0, 0]])
-    assert inputs.gain == 100
+    assert inputs.gain == 25
 
 
 def test_a_large_layer_is_the_same_product():
