@@ -2,7 +2,7 @@
 # Score per minute on a CPU: small frames, a small network and a short horizon.
 # Off Atari it is `dueling`.
 defaults: [dueling@agent, _self_]
-steps: {atari: 300_000}
+steps: {atari: 400_000}
 num_envs: {atari: 8}
 atari: {frame_size: 60}
 agent:
@@ -11,6 +11,10 @@ agent:
   layer_norm: {atari: true, other: false}
   standardize_inputs: {atari: true, other: false}
   double: {atari: false, other: true}
+  head: {atari: c51, other: scalar}
+  v_min: {atari: -5.0}
+  v_max: {atari: 5.0}
+  optimizer_eps: {atari: 3e-5}
   n_step: {atari: 6, other: 1}
   gamma: {atari: 0.97, other: 0.99}
   lr: {atari: 3e-4}
