@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dqn.agent.network import QNetwork
-from dqn.agent.optimizers import OPTIMIZERS, clip_norm, norm
+from dqn.agent.optimizers import OPTIMIZERS, norm
 from dqn.agent.targets import TargetRule, choose_target
 from dqn.agent.values import Values
 from dqn.batch import Batch
@@ -81,9 +81,8 @@ class Learner:
     def _descend(self, gradients: list[Tensor]) -> None:
         size = norm(gradients)
         self._grad_norms += size
-        if self._grad_clip is not None:
-            clip_norm(gradients, size, self._grad_clip)
-        self.optimizer.step(gradients)
+        clip = self._grad_clip
+        self.optimizer.step(gradients, None if clip is None else (size / clip).clamp_(min=1))
 
     def _tally(self, loss: Tensor, q: Tensor, target: Tensor, td_error: Tensor, parts: int) -> None:
         means = torch.stack([loss, q, target, target * target, td_error]).mean(1)

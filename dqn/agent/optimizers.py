@@ -29,14 +29,14 @@ class Optimizer(ABC):
         }
 
     @abstractmethod
-    def step(self, gradients: list[Tensor]) -> None:
-        """Call without autograd. Each gradient has its parameter's memory layout."""
+    def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
+        """Descend by `gradients / divisor`, without autograd. Each has its parameter's layout."""
 
 
 class Adam(Optimizer):
     """PyTorch's fused kernel: one pass over all the weights."""
 
-    def step(self, gradients: list[Tensor]) -> None:
+    def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
         self._count += 1
         torch._fused_adam_(
             self._parameters,
@@ -52,6 +52,7 @@ class Adam(Optimizer):
             eps=self._eps,
             amsgrad=False,
             maximize=False,
+            grad_scale=divisor,
         )
 
 
@@ -60,7 +61,9 @@ class RMSProp(Optimizer):
 
     DECAY = 0.95
 
-    def step(self, gradients: list[Tensor]) -> None:
+    def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
+        if divisor is not None:
+            torch._foreach_div_(gradients, divisor)
         for parameter, gradient, mean, square in zip(
             self._parameters, gradients, self._means, self._squares, strict=True
         ):
@@ -79,8 +82,3 @@ def norm(gradients: list[Tensor]) -> Tensor:
     rest = [g for g in gradients if not g.is_cpu or g.numel() < LARGE_MATRIX]
     sizes = [*torch._foreach_norm(rest), *(g.dot(g).sqrt() for g in large)]
     return torch.linalg.vector_norm(torch.stack(sizes))
-
-
-def clip_norm(gradients: list[Tensor], size: Tensor, largest: float) -> None:
-    """Scale gradients whose norm is `size`, in place, to a norm of at most `largest`."""
-    torch._foreach_mul_(gradients, largest / size.clamp(min=largest))

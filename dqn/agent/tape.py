@@ -67,8 +67,11 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
         return partial(op._op, *args, **kwargs)
     if op is aten._to_copy.default:
         return partial(results[0].copy_, args[0])
+    if op is aten.new_zeros.default:
+        return results[0].zero_
     if (variant := _out_variant(op)) and len(results) == 1:
-        return partial(variant._op, *args, **kwargs, out=results[0])
+        out = {variant._schema.arguments[-1].name: results[0]}
+        return partial(variant._op, *args, **kwargs, **out)
 
     def call_and_copy() -> None:
         fresh = op._op(*args, **kwargs)
@@ -81,10 +84,15 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
 
 @cache
 def _out_variant(op: OpOverload) -> OpOverload | None:
-    """The overload with the same arguments, and a tensor `out`."""
+    """The overload with the same arguments, and one more for the result."""
+    for name in op.overloadpacket.overloads():
+        variant = getattr(op.overloadpacket, name)
+        *given, last = variant._schema.arguments or [None]
+        writes_one = last is not None and last.is_out and str(last.type) == "Tensor"
+        if writes_one and _signature(given) == _signature(op._schema.arguments):
+            return variant
+    return None
 
-    def arguments(overload: OpOverload) -> list[str]:
-        return [f"{argument.type} {argument.name}" for argument in overload._schema.arguments]
 
-    variants = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
-    return next((v for v in variants if arguments(v) == [*arguments(op), "Tensor out"]), None)
+def _signature(arguments: list[torch.Argument]) -> list[str]:
+    return [f"{argument.type} {argument.name}" for argument in arguments]

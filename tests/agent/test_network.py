@@ -12,7 +12,7 @@ from dqn.agent.inputs import Inputs
 from dqn.agent.layers import Dense, NoisyDense, SpectralConv
 from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
-from dqn.agent.optimizers import RMSProp, clip_norm, norm
+from dqn.agent.optimizers import RMSProp, norm
 from dqn.batch import Batch
 from dqn.layout import Layout
 
@@ -145,12 +145,18 @@ def test_rmsprop_equals_the_nature_papers_on_a_summed_loss(configure):
     assert weight.item() == pytest.approx(-2.5e-4 * 2 / (0.05 * 4 - 0.1**2 + 0.01) ** 0.5)
 
 
-def test_gradient_clipping():
-    gradients = [torch.tensor([3.0]), torch.tensor([4.0])]
-    for largest in (10, 1):
-        assert norm(gradients) == 5
-        clip_norm(gradients, norm(gradients), largest)
-    assert torch.cat(gradients).tolist() == pytest.approx([0.6, 0.8])
+@pytest.mark.parametrize(("optimizer", "share"), [("adam", 0.1), ("rmsprop", 0.05)])
+@pytest.mark.parametrize("largest", [1e-3, 1e3])
+def test_gradient_clipping(build, optimizer, share, largest):
+    overrides = f"agent.optimizer={optimizer} agent.grad_clip={largest} agent.learning_starts=32"
+    trainer = build(f"env=CartPole-v1 {overrides}").trainer
+    while not trainer.updates:
+        trainer.step()
+    unclipped = trainer.metrics()["diagnostics/grad_norm"]
+    assert 1e-3 < unclipped < 1e3
+    # After one update, the running mean is a known share of the gradient that was used.
+    means = [tensor for name, tensor in trainer.tensors().items() if name.endswith(".mean")]
+    assert norm(means) == pytest.approx(share * min(unclipped, largest), rel=1e-4)
 
 
 def test_the_norm_covers_large_gradients_too():
