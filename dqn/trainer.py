@@ -63,8 +63,8 @@ class Trainer:
             calls[count] = captured("the update", calls[count], state)
 
     def _count_most_at_once(self) -> int:
-        """Updates that follow each other share one sample, unless each changes the priorities."""
-        if self.replay.priorities is not None or self.settings.head == "iqn":  # IQN's pass is large
+        """Updates that follow each other share one sample."""
+        if self.settings.head == "iqn":  # its pass is large already
             return 1
         layout = self.envs.layout
         numbers = self.settings.batch_size * (layout.states or math.prod(layout.shape))
@@ -144,7 +144,7 @@ class Trainer:
         self.learner.sync_target()
 
     def sample_and_update(self, count: int = 1) -> Tensor:
-        batch, slots = self.replay.sample(count * self.settings.batch_size, self._beta)
+        batch, slots = self.replay.sample(self.settings.batch_size, self._beta, count)
         tensors = batch if slots.device == self.device else [upload(t, self.device) for t in batch]
         errors = self._learn[count](*tensors)
         if self.replay.priorities is not None:

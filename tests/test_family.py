@@ -35,7 +35,7 @@ def test_a_pair_without_meaning_is_refused(configure, pair):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_learns_on_pong_without_a_host_read(build, preset):
-    small = "num_envs=1 agent.batch_size=2 agent.learning_starts=0 agent.replay.capacity=64"
+    small = "num_envs=1 agent.batch_size=2 agent.learning_starts=30 agent.replay.capacity=64"
     job = build(f"agent={preset} {small} agent.replay.store=raw")
     before = job.weights()["output.weight"].copy()
     while not job.updates:

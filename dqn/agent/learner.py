@@ -31,8 +31,8 @@ class Learner:
         device = self.optimizer.lr.device
         # Sums over recent updates, read only when a line is logged.
         self._sums = torch.zeros(5, dtype=torch.float64, device=device)
-        self._grad_norms = torch.zeros((), device=device)
         self._summed = torch.zeros((), dtype=torch.int64, device=device)
+        self._grad_norm = torch.zeros((), device=device)  # the latest, before clipping
         self.finite_updates = torch.zeros((), dtype=torch.int64, device=device)
 
     def update(self, batch: Batch, parts: int = 1) -> Tensor:
@@ -50,7 +50,8 @@ class Learner:
 
         share = batch.weight * (parts / len(batch.weight))  # of each loss in its part's mean
         columns = (batch.observation, batch.action, target, share)
-        steps = list(map(self._step, *(column.chunk(parts) for column in columns)))
+        is_last = [False] * (parts - 1) + [True]
+        steps = list(map(self._step, *(column.chunk(parts) for column in columns), is_last))
 
         with torch.no_grad():
             loss, q = map(torch.cat, zip(*steps, strict=True))
@@ -59,7 +60,7 @@ class Learner:
             return online.head.error(loss, td_error)
 
     def _step(
-        self, observation: Tensor, action: Tensor, target: Values, share: Tensor
+        self, observation: Tensor, action: Tensor, target: Values, share: Tensor, is_last: bool
     ) -> tuple[Tensor, Tensor]:
         """Move Q(s, a) towards the target. Returns the losses and Q(s, a), from before."""
         online, normalizer = self.online, self.online.normalizer
@@ -75,14 +76,15 @@ class Learner:
             )
         gradients = torch.autograd.grad(loss, self._parameters, share, materialize_grads=True)
         with torch.no_grad():
-            self._descend(list(map(_laid_out_like, self._parameters, gradients)))
+            self._descend(list(map(_laid_out_like, self._parameters, gradients)), is_last)
             return loss, prediction.q
 
-    def _descend(self, gradients: list[Tensor]) -> None:
-        size = norm(gradients)
-        self._grad_norms += size
+    def _descend(self, gradients: list[Tensor], is_last: bool) -> None:
         clip = self._grad_clip
-        self.optimizer.step(gradients, None if clip is None else (size / clip).clamp_(min=1))
+        if is_last or clip is not None:  # the log shows only the last
+            self._grad_norm.copy_(norm(gradients))
+        divisor = None if clip is None else (self._grad_norm / clip).clamp_(min=1)
+        self.optimizer.step(gradients, divisor)
 
     def _tally(self, loss: Tensor, q: Tensor, target: Tensor, td_error: Tensor, parts: int) -> None:
         means = torch.stack([loss, q, target, target * target, td_error]).mean(1)
@@ -109,10 +111,10 @@ class Learner:
             "diagnostics/target_mean": target,
             "diagnostics/target_std": max(target_square - target * target, 0) ** 0.5,
             "diagnostics/td_error": td_error,
-            "diagnostics/grad_norm": float(self._grad_norms) / count,
+            "diagnostics/grad_norm": float(self._grad_norm),
         }
-        for total in (self._sums, self._grad_norms, self._summed):
-            total.zero_()
+        self._sums.zero_()
+        self._summed.zero_()
         return metrics
 
     def tensors(self) -> dict[str, Tensor]:
@@ -123,7 +125,7 @@ class Learner:
             "optimizer": self.optimizer.tensors(),
             "metrics": {
                 "sums": self._sums,
-                "grad_norms": self._grad_norms,
+                "grad_norm": self._grad_norm,
                 "summed": self._summed,
                 "finite": self.finite_updates,
             },

@@ -156,15 +156,16 @@ class ReplayBuffer:
         envs = self.ring.envs
         return torch.arange(first_row * envs, end_row * envs, device=self.device) % self.ring.size
 
-    def sample(self, size: int, beta: Tensor) -> tuple[Batch, Tensor]:
-        """A batch and its slots. Shapes are fixed, and nothing is read back from the device."""
-        draws = torch.rand(size, dtype=torch.float64, device=self.device)
+    def sample(self, size: int, beta: Tensor, batches: int = 1) -> tuple[Batch, Tensor]:
+        """Batches, one after the other, and their slots. Nothing is read back from the device."""
+        draws = torch.rand(batches, size, dtype=torch.float64, device=self.device)
         if self.priorities is None:
-            slots = self.slots_at(draws)
+            slots = self.slots_at(draws.flatten())
             return self.gather(slots), slots
         strata = (torch.arange(size, device=self.device) + draws) / size
-        slots = self.priorities.find(strata)
-        return self.gather(slots)._replace(weight=self.priorities.weights(slots, beta)), slots
+        slots = self.priorities.find(strata.flatten())
+        weights = self.priorities.weights(slots.view(batches, size), beta)
+        return self.gather(slots)._replace(weight=weights.flatten()), slots
 
     def slots_at(self, fractions: Tensor) -> Tensor:
         """Sampleable slots, from the oldest at 0 towards the newest at 1."""

@@ -65,6 +65,6 @@ class Priorities:
         return node
 
     def weights(self, slots: Tensor, beta: Tensor) -> Tensor:
-        """Importance weights P^−β, divided by the largest of them."""
+        """Importance weights P^−β, divided by the largest of their batch: `[..., batch]`."""
         priorities = self.leaves.take(slots)
-        return ((priorities.min() / priorities) ** beta).float()
+        return ((priorities.amin(-1, keepdim=True) / priorities) ** beta).float()

@@ -71,3 +71,14 @@ def test_find_equals_a_search_of_the_running_sum(size, seed):
     draws = rng.random(50)
     expected = np.searchsorted(plain.cumsum(), draws * plain.sum(), side="right")
     assert tree.find(torch.from_numpy(draws)).tolist() == expected.tolist()
+
+
+def test_each_of_several_batches_has_its_own_strata_and_weights(build):
+    trainer = build("env=CartPole-v1 agent.replay.prioritized=true agent.replay.alpha=1").trainer
+    for _ in range(2):
+        trainer.step()
+    replay = trainer.replay
+    replay.priorities.update(torch.arange(16), torch.tensor([2.0] * 8 + [6.0] * 8))
+    batch, slots = replay.sample(4, torch.tensor(1.0), batches=3)
+    assert (slots < 8).tolist() == [True, False, False, False] * 3
+    assert batch.weight.tolist() == pytest.approx([1, 1 / 3, 1 / 3, 1 / 3] * 3)
