@@ -139,9 +139,10 @@ class Trainer:
             return
         if settings.standardize_inputs:
             network.inputs.fit(self._fixed_states)
+            self.learner.sync_target()
         if isinstance(network.head, Categorical) and settings.v_min == "auto":
             network.head.cover(self.replay.rewards(), settings.gamma)
-        self.learner.sync_target()
+            self.learner.sync_target()
 
     def sample_and_update(self, count: int = 1) -> Tensor:
         batch, slots = self.replay.sample(self.settings.batch_size, self._beta, count)
