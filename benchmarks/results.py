@@ -26,8 +26,8 @@ DQN = [
     Plan("dqn", "MsPacman", 0, evaluate_at_seconds=TEN_MINUTES, evaluate_at_step=EQUAL_STEPS),
 ]
 CLAIMS = {
-    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(10, 15)],
-    "sticky": [Plan("fast", "Pong", 10, "sticky", MOST_STEPS, GOAL)],
+    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(20, 25)],
+    "sticky": [Plan("fast", "Pong", 20, "sticky", MOST_STEPS, GOAL)],
     "games": DQN + [Plan("fast", plan.game, 0, evaluate_at_seconds=TEN_MINUTES) for plan in DQN],
     "breakout": BREAKOUT,
     "der": [DQN[2], Plan("der", "MsPacman", 0, evaluate_at_step=EQUAL_STEPS)],
