@@ -26,11 +26,19 @@ DQN = [
     Plan("dqn", "MsPacman", 0, evaluate_at_seconds=TEN_MINUTES, evaluate_at_step=EQUAL_STEPS),
 ]
 CLAIMS = {
-    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(20, 25)],
-    "sticky": [Plan("fast", "Pong", 20, "sticky", MOST_STEPS, GOAL)],
-    "games": DQN + [Plan("fast", plan.game, 0, evaluate_at_seconds=TEN_MINUTES) for plan in DQN],
+    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(30, 35)],
+    "sticky": [Plan("fast", "Pong", 30, "sticky", MOST_STEPS, GOAL)],
+    "games": [
+        *DQN,
+        BREAKOUT[1],
+        *(Plan("fast", plan.game, 0, evaluate_at_seconds=TEN_MINUTES) for plan in DQN),
+    ],
     "breakout": BREAKOUT,
-    "der": [DQN[2], Plan("der", "MsPacman", 0, evaluate_at_step=EQUAL_STEPS)],
+    "der": [
+        Plan("der", "MsPacman", 0, evaluate_at_step=EQUAL_STEPS),
+        DQN[2],
+        *(Plan("dqn", "MsPacman", seed, evaluate_at_step=EQUAL_STEPS) for seed in (1, 2)),
+    ],
 }
 
 
@@ -97,14 +105,22 @@ def breakout(plans):
 
 
 def scores(plans, kind):
-    print("| Game | Agent | Steps | Minutes | Score |\n|---|---|---|---|---|")
+    print("| Game | Agent | Seed | Steps | Minutes | Evaluation | Training |")
+    print("|---" * 7 + "|")
     for plan in sorted(plans, key=lambda plan: plan.game):
         steps, seconds, found = read(plan, kind)
-        score = f"{found.mean():,.1f} ± {found.std(ddof=1) / len(found) ** 0.5:,.1f}"
-        print(
-            f"| {plan.game} | `{plan.agent}` | {steps[0]:,.0f} | {seconds[0] / 60:.1f} | {score} |"
+        ended, _, played = read(plan)
+        cells = (
+            f"{plan.game} | `{plan.agent}` | {plan.seed} | {steps[0]:,.0f} | {seconds[0] / 60:.1f}",
+            mean_and_error(found),
+            mean_and_error(played[ended <= steps[0]][-GAMES_IN_MEAN:]),
         )
+        print(f"| {' | '.join(cells)} |")
     print()
+
+
+def mean_and_error(values):
+    return f"{values.mean():,.1f} ± {values.std(ddof=1) / len(values) ** 0.5:,.1f}"
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ agent:
   n_step: {atari: 6, other: 1}
   gamma: {atari: 0.97, other: 0.99}
   lr: {atari: 6e-4}
-  lr_decay: {to: {atari: 0.2}, steps: {atari: 250_000, other: 80_000}}
+  lr_decay: {to: {atari: 0.3}, steps: {atari: 250_000, other: 80_000}}
   grad_clip: {atari: null, other: 10.0}
   train_every: {atari: 8}
   learning_starts: {atari: 3_000}
   target_sync: {atari: 500}
   epsilon: {end: {atari: 0.002}, steps: {atari: 15_000}}
-  replay: {capacity: {atari: 60_000}}
+  replay: {capacity: {atari: 100_000}, prioritized: {atari: true, other: false}}
