@@ -26,8 +26,8 @@ DQN = [
     Plan("dqn", "MsPacman", 0, evaluate_at_seconds=TEN_MINUTES, evaluate_at_step=EQUAL_STEPS),
 ]
 CLAIMS = {
-    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(30, 35)],
-    "sticky": [Plan("fast", "Pong", 30, "sticky", MOST_STEPS, GOAL)],
+    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(10, 15)],
+    "sticky": [Plan("fast", "Pong", 10, "sticky", MOST_STEPS, GOAL)],
     "games": [
         *DQN,
         BREAKOUT[1],

@@ -87,9 +87,8 @@ class Agent:
     lr: Positive
     """Learning rate."""
     lr_decay: RateDecay
-    optimizer: Literal["adam", "muon", "rmsprop"]
-    """`muon` orthogonalises the steps of convolutions, and is Adam for the other weights.
-    `rmsprop` is the Nature paper's centred form, with decay 0.95."""
+    optimizer: Literal["adam", "rmsprop"]
+    """`rmsprop` is the Nature paper's centred form, with decay 0.95."""
     optimizer_eps: Positive
     """Added to the optimiser's denominator: outside the root for Adam, inside for RMSProp."""
     grad_clip: Positive | None
