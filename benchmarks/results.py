@@ -15,7 +15,7 @@ from results_runs import GAMES_IN_MEAN, Plan, run
 
 FIGURES = ROOT / "docs/figures"
 GOAL, TEN_MINUTES, EQUAL_STEPS, MILLION_FRAMES = 18, 600, 50_000, 250_000
-MOST_STEPS = 400_000  # the preset's own budget
+MOST_STEPS = 600_000  # the preset's own budget
 
 BREAKOUT = [
     Plan("dqn", "Breakout", s, steps=750_000, evaluate_at_seconds=TEN_MINUTES) for s in (0, 1)
@@ -26,8 +26,8 @@ DQN = [
     Plan("dqn", "MsPacman", 0, evaluate_at_seconds=TEN_MINUTES, evaluate_at_step=EQUAL_STEPS),
 ]
 CLAIMS = {
-    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(10, 15)],
-    "sticky": [Plan("fast", "Pong", 10, "sticky", MOST_STEPS, GOAL)],
+    "pong": [Plan("fast", "Pong", seed, "classic", MOST_STEPS, GOAL) for seed in range(40, 45)],
+    "sticky": [Plan("fast", "Pong", 40, "sticky", MOST_STEPS, GOAL)],
     "games": [
         *DQN,
         BREAKOUT[1],
@@ -35,6 +35,7 @@ CLAIMS = {
     ],
     "breakout": BREAKOUT,
     "der": [
+        *(Plan(agent, "Qbert", 1, evaluate_at_step=EQUAL_STEPS) for agent in ("der", "dqn")),
         Plan("der", "MsPacman", 0, evaluate_at_step=EQUAL_STEPS),
         DQN[2],
         *(Plan("dqn", "MsPacman", seed, evaluate_at_step=EQUAL_STEPS) for seed in (1, 2)),

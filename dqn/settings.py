@@ -87,8 +87,9 @@ class Agent:
     lr: Positive
     """Learning rate."""
     lr_decay: RateDecay
-    optimizer: Literal["adam", "rmsprop"]
-    """`rmsprop` is the Nature paper's centred form, with decay 0.95."""
+    optimizer: Literal["adam", "muon", "rmsprop"]
+    """`muon` orthogonalises the steps of convolutions, and is Adam for the other weights.
+    `rmsprop` is the Nature paper's centred form, with decay 0.95."""
     optimizer_eps: Positive
     """Added to the optimiser's denominator: outside the root for Adam, inside for RMSProp."""
     grad_clip: Positive | None
@@ -255,7 +256,8 @@ class Config:
     device: Annotated[str, AfterValidator(_device)]
     """`cpu`, `cuda` or `cuda:N`. `auto`: CUDA if there is one."""
     threads: Count | Auto
-    """`auto`: the cores this process may use; a small MLP gains nothing from more than one."""
+    """`auto`: the cores this process may use; a small network learns on fewer, and leaves the rest
+    to the emulators."""
     precision: Literal["auto", "float32", "bfloat16"]
     """Of the network's body. `auto`: bfloat16 for a convolutional network on a processor with
     AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32."""

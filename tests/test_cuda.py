@@ -18,7 +18,7 @@ RUNS = [
     *(f"{PONG} agent={preset}" for preset in ("dqn", "nature", "rainbow", "iqn", "btr")),
     f"{PONG} agent=rainbow agent.replay.store=lz4",
     f"{PONG} precision=bfloat16",
-    f"{PONG} agent=fast num_envs=8",  # two updates in one graph
+    f"{PONG} agent=fast num_envs=16",  # two updates in one graph
 ]
 
 

@@ -2,8 +2,7 @@
 # Score per minute on a CPU: small frames, a small network and a short horizon.
 # Off Atari it is `dueling`.
 defaults: [dueling@agent, _self_]
-steps: {atari: 400_000}
-num_envs: {atari: 8}
+steps: {atari: 600_000}
 atari: {frame_size: 60}
 agent:
   name: fast
@@ -14,13 +13,15 @@ agent:
   head: {atari: c51, other: scalar}
   v_min: {atari: -5.0}
   v_max: {atari: 5.0}
+  optimizer: {atari: muon, other: adam}
   optimizer_eps: {atari: 3e-5}
   n_step: {atari: 6, other: 1}
   gamma: {atari: 0.97, other: 0.99}
-  lr: {atari: 3e-4}
-  lr_decay: {to: {atari: 0.3}, steps: {atari: 250_000, other: 80_000}}
+  lr: {atari: 6e-4}
+  lr_decay: {to: {atari: 0.15}, steps: {atari: 300_000, other: 80_000}}
   grad_clip: {atari: null, other: 10.0}
+  train_every: {atari: 8}
   learning_starts: {atari: 3_000}
   target_sync: {atari: 500}
-  epsilon: {end: {atari: 0.005}, steps: {atari: 15_000}}
-  replay: {capacity: {atari: 60_000}}
+  epsilon: {end: {atari: 0.001}, steps: {atari: 15_000}}
+  replay: {capacity: {atari: 100_000}}

@@ -4,6 +4,7 @@ A CUDA graph needs that. It also spares the second that `torch.optim` spends imp
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -37,12 +38,17 @@ class Adam(Optimizer):
     """PyTorch's fused kernel: one pass over all the weights."""
 
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
+        self._descend(range(len(gradients)), gradients, divisor)
+
+    def _descend(self, which: Sequence[int], gradients: list[Tensor], by: Tensor | None) -> None:
         self._count += 1
+        groups = (self._parameters, gradients, self._means, self._squares)
+        parameters, gradients, means, squares = ([group[i] for i in which] for group in groups)
         torch._fused_adam_(
-            self._parameters,
+            parameters,
             gradients,
-            self._means,
-            self._squares,
+            means,
+            squares,
             [],
             [self._count] * len(gradients),
             lr=self.lr,
@@ -52,8 +58,41 @@ class Adam(Optimizer):
             eps=self._eps,
             amsgrad=False,
             maximize=False,
-            grad_scale=divisor,
+            grad_scale=by,
         )
+
+
+class Muon(Adam):
+    """Convolutions move equally far in each direction of their momentum (Jordan et al. 2024).
+
+    So large things on the screen do not crowd out small ones. The other weights follow Adam: the
+    dense layer is too large to orthogonalise at every update.
+    """
+
+    MOMENTUM = 0.95
+    STEP = 0.4  # a step's root mean square, in rates: about that of Adam's
+
+    def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
+        self._descend([i for i, g in enumerate(gradients) if g.ndim != 4], gradients, divisor)
+        for kernel, gradient, mean in zip(self._parameters, gradients, self._means, strict=True):
+            if kernel.ndim == 4:
+                clipped = gradient if divisor is None else gradient / divisor
+                mean.lerp_(clipped, 1 - self.MOMENTUM)
+                direction = orthogonalize(clipped.lerp(mean, self.MOMENTUM).flatten(1))  # Nesterov
+                size = self.STEP * max(direction.shape) ** 0.5
+                kernel.addcmul_(direction.reshape(kernel.shape), self.lr, value=-size)
+
+
+def orthogonalize(matrix: Tensor) -> Tensor:
+    """U S Vᵀ → about U Vᵀ, by five Newton–Schulz steps. Each maps s to a s + b s³ + c s⁵."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalize(matrix.T).T
+    a, b, c = 3.4445, -4.775, 2.0315
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
 
 
 class RMSProp(Optimizer):
@@ -73,7 +112,7 @@ class RMSProp(Optimizer):
             parameter.addcmul_(variance.add_(self._eps).rsqrt_().mul_(gradient), -self.lr)
 
 
-OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {"adam": Adam, "rmsprop": RMSProp}
+OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {"adam": Adam, "muon": Muon, "rmsprop": RMSProp}
 
 
 def norm(gradients: list[Tensor]) -> Tensor:

@@ -40,6 +40,7 @@ SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
 GPU_SHARE = 0.75  # of a GPU's memory that raw frames may take
 PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
+FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinders the emulators
 MOST_STATES_COMPARED = 10_000
 
 
@@ -56,8 +57,8 @@ class DeepJob:
 
         name = network_name(settings, envs.layout)
         threads = cores
-        if config.threads == "auto" and name == "mlp":
-            threads = min(cores, _useful_threads(settings, envs.layout))
+        if config.threads == "auto":
+            threads = _useful_threads(settings, envs.layout, cores)
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         if device.type == "cuda":
@@ -146,10 +147,13 @@ class DeepJob:
         return True
 
 
-def _useful_threads(settings: Agent, layout: Layout) -> int:
-    width = hidden_width(settings, layout)
-    products = settings.batch_size * width * (width + (layout.states or math.prod(layout.shape)))
-    return max(1, products // PRODUCTS_PER_THREAD)
+def _useful_threads(settings: Agent, layout: Layout, cores: int) -> int:
+    name, width = network_name(settings, layout), hidden_width(settings, layout)
+    inputs = layout.states or math.prod(layout.shape)
+    if name == "mlp":
+        products = settings.batch_size * width * (width + inputs)
+        return min(cores, max(1, products // PRODUCTS_PER_THREAD))
+    return 1 if name == "dqn2013" and settings.batch_size * inputs < FEW_PIXELS else cores
 
 
 def _recorder(config: Config, network: str, device: torch.device) -> Recorder | None:

@@ -12,7 +12,7 @@ from dqn.agent.inputs import Inputs
 from dqn.agent.layers import Dense, NoisyDense, SpectralConv
 from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
-from dqn.agent.optimizers import RMSProp, norm
+from dqn.agent.optimizers import Muon, RMSProp, norm, orthogonalize
 from dqn.batch import Batch
 from dqn.layout import Layout
 
@@ -143,6 +143,33 @@ def test_rmsprop_equals_the_nature_papers_on_a_summed_loss(configure):
     settings, weight = configure("agent=nature").agent, torch.zeros(1)
     RMSProp({"w": weight}, settings.lr, settings.optimizer_eps).step([torch.tensor([2 / 32])])
     assert weight.item() == pytest.approx(-2.5e-4 * 2 / (0.05 * 4 - 0.1**2 + 0.01) ** 0.5)
+
+
+@pytest.mark.parametrize("shape", [(4, 20), (20, 4)])
+def test_orthogonalizing_keeps_the_directions_and_evens_their_sizes(shape):
+    u, _, vh = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    sizes = u.T @ orthogonalize(u * torch.tensor([300.0, 50, 10, 2]) @ vh) @ vh.T
+    assert_close(sizes, sizes.diag().diag(), atol=1e-4, rtol=0)
+    assert ((sizes.diag() > 0.65) & (sizes.diag() < 1.25)).all()
+    assert not orthogonalize(torch.zeros(shape)).any()
+
+
+def test_muon_equals_pytorchs_on_kernels_and_adam_on_the_rest():
+    kernel = torch.zeros(8, 4, 3, 3).to(memory_format=torch.channels_last)
+    dense, plain = torch.zeros(5, 8), [torch.zeros(8, 36), torch.zeros(5, 8)]
+    ours = Muon({"kernel": kernel, "dense": dense}, 0.01, 1e-5)
+    theirs = [  # PyTorch's steps have a root mean square of 0.2 rates
+        torch.optim.Muon(plain[:1], 0.02, weight_decay=0, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam(plain[1:], 0.01, eps=1e-5),
+    ]
+    for divisor in torch.tensor([1.0, 8.0, 2.0, 1.0]):
+        gradients = [torch.randn_like(kernel), torch.randn_like(dense)]
+        for weight, gradient, optimizer in zip(plain, gradients, theirs, strict=True):
+            weight.grad = gradient.flatten(1) / divisor
+            optimizer.step()
+        ours.step(gradients, divisor)
+    assert (kernel.flatten(1) - plain[0]).norm() < 0.03 * plain[0].norm()  # theirs is in bfloat16
+    assert_close(dense, plain[1])
 
 
 @pytest.mark.parametrize(("optimizer", "share"), [("adam", 0.1), ("rmsprop", 0.05)])

@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dqn
 import tabular
-from dqn.app.run import new_directory
+from dqn.app.run import Run, new_directory
 
 ROOT = Path(dqn.__file__).parent.parent
 SHORT = "env=CartPole-v1 steps=1600 agent.hidden=16 eval.episodes=3 log.every=400 device=cpu"
@@ -184,3 +184,20 @@ def test_each_tabular_preset_runs_its_algorithm(configure, agent):
 def test_a_prediction_run_scores_the_policy_that_it_predicts():
     run = dqn.train("td", "textbook/RandomWalk-v0", steps=1000, eval={"episodes": 400})
     assert run.score == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "threads"),
+    [
+        ("env=CartPole-v1", 1),
+        ("env=Pong agent=fast", 1),
+        ("env=Pong agent=fast threads=2", 2),
+        ("env=Pong agent=fast agent.batch_size=256", 2),
+        ("env=Pong agent=dqn", 2),
+    ],
+)
+def test_only_a_small_network_leaves_a_core_unused(cli, monkeypatch, overrides, threads):
+    monkeypatch.setattr("dqn.app.machine.usable_cores", lambda: 2)
+    brief = "steps=2 num_envs=2 agent.replay.capacity=1000 agent.learning_starts=500 device=cpu"
+    cli(f"train {overrides} {brief} eval.episodes=1 eval.max_steps=2 run_dir=run")
+    assert Run(Path("run")).summary["threads"] == threads
