@@ -35,15 +35,19 @@ class Plan(NamedTuple):
         parts = (self.agent, self.game, self.protocol, self.precision, f"seed{self.seed}")
         return DATA / f"{'_'.join(parts).lower()}.csv"
 
+    @property
+    def overrides(self):
+        task = f"agent={self.agent} env={self.game} atari.protocol={self.protocol}"
+        return f"{task} seed={self.seed} precision={self.precision} device=cpu".split()
+
 
 def run(plan):
     machine.tune_runtime()
-    overrides = [f"agent={plan.agent}", f"env={plan.game}", f"seed={plan.seed}", "threads=1"]
-    overrides += [f"atari.protocol={plan.protocol}", f"precision={plan.precision}", "device=cpu"]
+    overrides = (*plan.overrides, "threads=1", *EVALUATION)
     marks = {"timed": plan.evaluate_at_seconds, "stepped": plan.evaluate_at_step}
     marks = {kind: mark for kind, mark in marks.items() if mark}
     scores, evaluating = [], 0.0
-    with job(*overrides, *EVALUATION) as agent, plan.path.open("w", 1, newline="") as file:
+    with job(*overrides) as agent, plan.path.open("w", 1, newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["kind", "step", "seconds", "score"])
         while marks or agent.steps < plan.steps:
