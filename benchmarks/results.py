@@ -139,7 +139,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("claims", nargs="*", metavar="CLAIM")
     parser.add_argument("--precision", default="float32", choices=["float32", "bfloat16"])
-    parser.add_argument("--wall-clock", action="store_true", help="time Pong's median seed alone")
+    parser.add_argument("--wall-clock", action="store_true", help="also time Pong's median seed")
     args = parser.parse_args()
     if unknown := set(args.claims) - CLAIMS.keys():
         parser.error(f"{min(unknown)} is not one of {', '.join(CLAIMS)}")

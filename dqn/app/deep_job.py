@@ -51,13 +51,13 @@ class DeepJob:
         if device.type == "cuda":
             gc.collect()  # an earlier run of this process may still hold its replay
         env_seed, exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
-        cores = machine.usable_cores() if config.threads == "auto" else config.threads
+        cores = machine.cores_for(config.threads)
         envs = make_envs(config, code, config.num_envs, env_seed, cores)
         cleanup.callback(envs.close)
 
         name = network_name(settings, envs.layout)
         threads = cores
-        if config.threads == "auto":
+        if config.threads == "auto" and (name == "mlp" or device.type == "cpu"):
             threads = _useful_threads(settings, envs.layout, cores)
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)

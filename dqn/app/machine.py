@@ -45,6 +45,10 @@ def usable_cores() -> int:
     return max(1, min(limits + [int(count) for count in granted if count.isdigit()]))
 
 
+def cores_for(threads: int | str) -> int:
+    return threads if isinstance(threads, int) else usable_cores()
+
+
 def usable_memory() -> int:
     limits = [psutil.virtual_memory().total]
     values = _cgroup_values("memory.max", "memory.limit_in_bytes")

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from dqn.app import tables
+from dqn.app import machine, tables
 from dqn.app.board import Board
 from dqn.app.checkpoints import Checkpoints
 from dqn.app.config import flatten, to_yaml
@@ -183,7 +183,7 @@ class Session:
     def _evaluate(self) -> None:
         job, books = self._job, self._books
         outcomes = job.policy().evaluate(
-            self._code, job.machine["threads"], lambda: self._tick("evaluating")
+            self._code, machine.cores_for(self._config.threads), lambda: self._tick("evaluating")
         )
         self._evaluations.append(
             (job.steps, o.score, o.length, int(o.capped), o.predicted, o.obtained) for o in outcomes
