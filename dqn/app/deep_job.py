@@ -57,8 +57,8 @@ class DeepJob:
 
         name = network_name(settings, envs.layout)
         threads = cores
-        if config.threads == "auto" and (name == "mlp" or device.type == "cpu"):
-            threads = _useful_threads(settings, envs.layout, cores)
+        if config.threads == "auto":
+            threads = _useful_threads(settings, envs.layout, device, cores)
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         if device.type == "cuda":
@@ -147,13 +147,14 @@ class DeepJob:
         return True
 
 
-def _useful_threads(settings: Agent, layout: Layout, cores: int) -> int:
+def _useful_threads(settings: Agent, layout: Layout, device: torch.device, cores: int) -> int:
     name, width = network_name(settings, layout), hidden_width(settings, layout)
     inputs = layout.states or math.prod(layout.shape)
     if name == "mlp":
         products = settings.batch_size * width * (width + inputs)
         return min(cores, max(1, products // PRODUCTS_PER_THREAD))
-    return 1 if name == "dqn2013" and settings.batch_size * inputs < FEW_PIXELS else cores
+    small = name == "dqn2013" and settings.batch_size * inputs < FEW_PIXELS
+    return 1 if small and device.type == "cpu" else cores
 
 
 def _recorder(config: Config, network: str, device: torch.device) -> Recorder | None:
