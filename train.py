@@ -2,7 +2,7 @@
 
 import sys
 
-from dqn.app.cli import main
+from dqn.cli.main import main
 
 if __name__ == "__main__":
     main(["train", *sys.argv[1:]])

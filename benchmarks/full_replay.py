@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from harness import hardware, job
 
-from dqn.app.checkpoints import Checkpoints
+from dqn.runs.checkpoints import Checkpoints
 
 TEN_MINUTES = 120_000  # steps, at 200 a second
 

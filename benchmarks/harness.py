@@ -12,12 +12,12 @@ from types import SimpleNamespace
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from dqn.app import machine  # noqa: E402
-from dqn.app.compose import CONFIGS, compose  # noqa: E402
-from dqn.app.config import validate  # noqa: E402
-from dqn.app.job import make_job  # noqa: E402
-from dqn.app.run import Run  # noqa: E402
-from dqn.app.user_code import UserCode, modules_of  # noqa: E402
+from dqn import machine  # noqa: E402
+from dqn.config.compose import CONFIGS, compose  # noqa: E402
+from dqn.config.user_code import UserCode, modules_of  # noqa: E402
+from dqn.config.validation import validate  # noqa: E402
+from dqn.runs.run import Run  # noqa: E402
+from dqn.training.assembly import make_training  # noqa: E402
 
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
 DQN = [sys.executable, "-P", "-m", "dqn"]
@@ -57,7 +57,7 @@ def job(*overrides):
     """The learner and its environments, without logs or a directory."""
     with ExitStack() as cleanup:
         config = validate(compose(overrides))
-        yield make_job(config, UserCode(modules_of(config)), cleanup)
+        yield make_training(config, UserCode(modules_of(config)), cleanup)
 
 
 def settle(agent):

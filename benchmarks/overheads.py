@@ -11,7 +11,7 @@ machine.tune_runtime()
 
 import dqn  # noqa: E402
 from dqn.agent import learner  # noqa: E402
-from dqn.trainer import Trainer  # noqa: E402
+from dqn.loops.replay import Trainer  # noqa: E402
 
 SMALL, FULL = 10_000, 1_000_000
 

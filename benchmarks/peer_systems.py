@@ -23,11 +23,11 @@ class Work(NamedTuple):
 
 def dqn_lab(work, tick, precision="float32"):
     """`dqn.train`, with its logs and diagnostics."""
-    from dqn.app import machine
+    from dqn import machine
 
     machine.tune_runtime()
     import dqn
-    from dqn.trainer import Trainer
+    from dqn.loops.replay import Trainer
 
     step = Trainer.step
 

@@ -11,7 +11,7 @@ import sys
 import harness  # noqa: F401 (puts the checkout on the path)
 import numpy as np
 
-from dqn.app.report import statistics
+from dqn.reports import statistics
 
 STUDIES = int(sys.argv[1]) if sys.argv[1:] else 1000
 rng = np.random.default_rng(0)

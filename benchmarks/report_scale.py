@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from harness import DQN, compose, machine, validate
 
-from dqn.app import tables
-from dqn.app.config import to_yaml
-from dqn.app.report.published import random_and_human
+from dqn.config.validation import to_yaml
+from dqn.reports.published import random_and_human
+from dqn.runs import csv_logs
 
 STEPS, EPISODES, EVALUATIONS = 50_000_000, 50_000, 200
 rng = np.random.default_rng(0)
@@ -63,7 +63,7 @@ def write(root):
             lengths = np.full(EPISODES, 1000)
             write_log(
                 directory / "episodes.csv",
-                tables.EPISODES,
+                csv_logs.EPISODES,
                 trained,
                 scores(trained),
                 lengths,
@@ -72,7 +72,7 @@ def write(root):
             rest = rng.integers(2, size=(2, len(tested))), rng.random((2, len(tested)))
             write_log(
                 directory / "evaluations.csv",
-                tables.EVALUATIONS,
+                csv_logs.EVALUATIONS,
                 tested,
                 returns,
                 *rest[0],

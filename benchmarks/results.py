@@ -53,7 +53,7 @@ def read(plan, kind="training"):
 
 def published(game):
     """Dopamine's DQN: the middle of each million frames in steps, and its mean, least and most."""
-    with (ROOT / "dqn/app/report/dopamine_dqn.csv").open() as file:
+    with (ROOT / "dqn/reports/dopamine_dqn.csv").open() as file:
         rows = np.array([row[1:] for row in csv.reader(file) if row[0] == game], float)
     return (rows[:, 0] - 0.5) * MILLION_FRAMES, *rows[:, 1:].T
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 import tabular.settings
-from dqn.app.compose import compose
-from dqn.app.config import flatten, validate
+from dqn.config.compose import compose
+from dqn.config.validation import flatten, validate
 from dqn.settings import Agent, Config
 
 INTRO = """\

@@ -1,4 +1,4 @@
-"""DQN and its family: `train`, `resume`, `load`, `evaluate`, `play`, `status` and `report`.
+"""DQN and its family. README.md lists what these functions do.
 
 They are imported on first use, so that the command line starts without PyTorch.
 """
@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from dqn.errors import BadInput, Interrupted, RunFailed
 
 if TYPE_CHECKING:
-    from dqn.app.api import evaluate, load, resume, train
-    from dqn.app.report.api import report
-    from dqn.app.status import status
-    from dqn.app.video.play import play
+    from dqn.api import build, evaluate, load, resume, train
+    from dqn.reports.report import report
+    from dqn.reports.status import status
+    from dqn.video.play import play
 
 __all__ = [
     "BadInput",
     "Interrupted",
     "RunFailed",
+    "build",
     "evaluate",
     "load",
     "play",
@@ -26,10 +27,10 @@ __all__ = [
     "status",
     "train",
 ]
-_MODULES = {"play": "video.play", "report": "report.api", "status": "status"}
+_MODULES = {"play": "video.play", "report": "reports.report", "status": "reports.status"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dqn' has no attribute {name!r}")
-    return getattr(import_module(f"dqn.app.{_MODULES.get(name, 'api')}"), name)
+    return getattr(import_module(f"dqn.{_MODULES.get(name, 'api')}"), name)

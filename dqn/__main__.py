@@ -1,4 +1,4 @@
-from dqn.app.cli import main
+from dqn.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -10,12 +10,16 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 NETWORKS = ("auto", "nature", "dqn2013", "efficient", "impala", "mlp")
 LOSSES = ("mse", "huber")
 TARGETS = ("bellman", "sarsa", "monte_carlo")
+EXPLORATIONS = ("epsilon_greedy", "boltzmann")
+# What users can replace with their own code: keys of `agent`, each with its PART_kwargs.
+PARTS = ("network", "loss", "target", "auxiliary", "exploration")
 
 
 def _builtin_or_own(names: tuple[str, ...]) -> AfterValidator:
     def check(value: str) -> str:
         if value not in names and ":" not in value:
-            raise ValueError(f"should be one of {', '.join(names)}, or your own as module:name")
+            builtin = f"one of {', '.join(names)}, or " if names else ""
+            raise ValueError(f"should be {builtin}your own as module:name")
         return value
 
     return AfterValidator(check)
@@ -92,24 +96,41 @@ class Agent:
     `rmsprop` is the Nature paper's centred form, with decay 0.95."""
     optimizer_eps: Positive
     """Added to the optimiser's denominator: outside the root for Adam, inside for RMSProp."""
+    weight_decay: NonNegative
+    """Each update shrinks the weights by this share of the learning rate, as AdamW does."""
     grad_clip: Positive | None
     """Largest norm of the gradient; `null` leaves it unclipped."""
     batch_size: Size
     """Transitions in an update."""
-    train_every: Period
-    """Steps between updates."""
+    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)]
+    """Steps between updates; 0.5 makes two updates for each step."""
     learning_starts: Steps
     """Steps collected before the first update."""
     target_sync: Steps
     """Steps between copies to the target network; 0 bootstraps from the online network."""
+    tau: Annotated[float, Field(gt=0, le=1)] | None
+    """After each update, the target network moves this share of the way to the online one. That
+    replaces the copies of `agent.target_sync`."""
+    exploration: Annotated[str, _builtin_or_own(EXPLORATIONS)]
+    """How training chooses actions: `epsilon_greedy`, `boltzmann` or `module:name`."""
+    exploration_kwargs: dict[str, Any]
+    """Its arguments. `boltzmann` takes `temperature`."""
     epsilon: Epsilon
     replay: Replay
     clip_rewards: bool
     """Learn from rewards clipped to [−1, 1]. Logged scores are always raw."""
     loss: Annotated[str, _builtin_or_own(LOSSES)]
     """The scalar head's loss: `mse`, `huber` or `module:function`."""
+    loss_kwargs: dict[str, Any]
+    """Its arguments. `huber` takes `delta`."""
+    auxiliary: Annotated[str, _builtin_or_own(())] | None
+    """`module:name` of a further loss, which is added to the TD loss."""
+    auxiliary_kwargs: dict[str, Any]
+    """Its arguments."""
     target: Annotated[str, _builtin_or_own(TARGETS)]
     """`bellman`, `sarsa`, `monte_carlo` or `module:function`."""
+    target_kwargs: dict[str, Any]
+    """Arguments of your own target rule."""
     monte_carlo_steps: Size
     """A Monte Carlo return bootstraps after this many steps, as at a time limit."""
     normalize_targets: bool
@@ -117,8 +138,11 @@ class Agent:
     network: Annotated[str, _builtin_or_own(NETWORKS)]
     """`nature`, `dqn2013`, `efficient`, `impala`, `mlp` or `module:Class`. `auto`: `nature` for
     images, otherwise `mlp`."""
-    hidden: Size | Auto
-    """Width of the dense layers. `auto`: the network's own."""
+    network_kwargs: dict[str, Any]
+    """Arguments of your own network."""
+    hidden: Size | Annotated[list[Size], Field(min_length=1, max_length=32)] | Auto
+    """Widths of the dense hidden layers, as a list. One number makes two layers in `mlp`, and one
+    after any other network. `auto`: the network's own."""
     layer_norm: bool
     """LayerNorm before and after the last hidden layer."""
     standardize_inputs: bool

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from dqn.app.cli import main
-from dqn.app.compose import compose
-from dqn.app.config import validate
-from dqn.app.job import make_job
-from dqn.app.user_code import UserCode, modules_of
+from dqn.cli.main import main
+from dqn.config.compose import compose
+from dqn.config.user_code import UserCode, modules_of
+from dqn.config.validation import validate
+from dqn.training.assembly import make_training
 
 TESTS = Path(__file__).parent
 sys.path.insert(0, str(TESTS / "support"))
@@ -24,6 +24,7 @@ def apart(tmp_path, monkeypatch):
     """No test writes into the checkout, or fights another for the cores."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("DQN_CORES", "1")
     monkeypatch.setenv("PYTHONPATH", str(TESTS.parent))
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
@@ -50,7 +51,7 @@ def build(configure):
 
         def make(overrides):
             config = configure(overrides)
-            return make_job(config, UserCode(modules_of(config)), cleanup)
+            return make_training(config, UserCode(modules_of(config)), cleanup)
 
         yield make
 

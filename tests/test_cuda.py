@@ -7,8 +7,8 @@ import torch
 from switches import SWITCHES, TINY
 
 import dqn
-from dqn.agent.capture import Captured
-from dqn.app import lifecycle
+from dqn.runs import lifecycle
+from dqn.speed.capture import Captured
 
 pytestmark = pytest.mark.cuda
 
@@ -64,7 +64,7 @@ def test_the_captured_update_finds_the_optimal_values(build):
     job = build(f"{small_mdp.OVERRIDES} device=cuda")
     while job.steps < 16_000:
         job.trainer.step()
-    assert np.abs(job.policy().q_values(range(3)) / small_mdp.optimal_q() - 1).max() < 0.05
+    assert np.abs(job.policy.q_values(range(3)) / small_mdp.optimal_q() - 1).max() < 0.05
 
 
 def test_a_failed_capture_falls_back_with_a_working_generator(caplog):

@@ -4,7 +4,7 @@ from toys import Scripted
 
 from dqn.envs.gym import GymEnvs
 from dqn.envs.observations import make_encoder
-from dqn.evaluation import Evaluator
+from dqn.loops.evaluation import Evaluator
 
 
 def play(games, episodes, max_steps=100, clip=False):

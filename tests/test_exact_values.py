@@ -8,7 +8,7 @@ import small_mdp
 def learnt_q(job, steps, states):
     while job.steps < steps:
         job.trainer.step()
-    return job.policy().q_values(states)
+    return job.policy.q_values(states)
 
 
 def error(build, switches, exact):

@@ -7,22 +7,24 @@ from host_reads import assert_no_host_read
 from switches import MEANINGLESS, PAIRS, TINY
 
 import dqn
-from dqn.app import lifecycle
-from dqn.app.compose import CONFIGS
+from dqn.config.compose import CONFIGS
+from dqn.runs import lifecycle
 
 PRESETS = sorted(p.stem for p in CONFIGS.glob("agent/*.yaml") if "algorithm" not in p.read_text())
 
 
 @pytest.mark.parametrize("pair", PAIRS)
 def test_each_pair_trains_saves_loads_and_reads_nothing_back(configure, monkeypatch, pair):
-    jobs, make_job = [], lifecycle.make_job
-    monkeypatch.setattr(lifecycle, "make_job", lambda *a: jobs.append(make_job(*a)) or jobs[0])
+    jobs, make_training = [], lifecycle.make_training
+    monkeypatch.setattr(
+        lifecycle, "make_training", lambda *a: jobs.append(make_training(*a)) or jobs[0]
+    )
     run = lifecycle.start(configure(f"env=CartPole-v1 steps=40 {TINY} {pair}"), quiet=True)
     assert run.summary["updates"] == 6
     observations = np.random.default_rng(0).normal(size=(3, 4))
     q = dqn.load(run.directory).q_values(observations)
     assert np.isfinite(q).all()
-    assert np.array_equal(q, jobs[0].policy().q_values(observations))
+    assert np.array_equal(q, jobs[0].policy.q_values(observations))
     assert_no_host_read(jobs[0].trainer)
 
 

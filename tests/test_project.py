@@ -11,11 +11,11 @@ ROOT = Path(__file__).parent.parent
 APP_ONLY = ("dqn.app", "hydra", "omegaconf", "rich", "tensorboard")
 FORBIDDEN = {
     "tabular/*.py": (*APP_ONLY, "dqn", "torch"),
-    "dqn/agent/*.py": (*APP_ONLY, "dqn.trainer", "dqn.replay", "dqn.envs"),
-    "dqn/replay/*.py": (*APP_ONLY, "dqn.trainer", "dqn.agent", "dqn.envs"),
-    "dqn/envs/*.py": (*APP_ONLY, "dqn.trainer", "dqn.agent", "dqn.replay", "torch"),
-    "dqn/trainer.py": APP_ONLY,
-    "dqn/evaluation.py": APP_ONLY,
+    "dqn/agent/*.py": (*APP_ONLY, "dqn.loops.replay", "dqn.replay", "dqn.envs"),
+    "dqn/replay/*.py": (*APP_ONLY, "dqn.loops.replay", "dqn.agent", "dqn.envs"),
+    "dqn/envs/*.py": (*APP_ONLY, "dqn.loops.replay", "dqn.agent", "dqn.replay", "torch"),
+    "dqn/loops/replay.py": APP_ONLY,
+    "dqn/loops/evaluation.py": APP_ONLY,
 }
 
 

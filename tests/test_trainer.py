@@ -9,10 +9,10 @@ from toys import Scripted
 
 from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
-from dqn.app.deep_job import make_replay
 from dqn.envs.gym import GymEnvs
 from dqn.envs.observations import make_encoder
-from dqn.trainer import Trainer
+from dqn.loops.replay import Trainer
+from dqn.training.deep import make_replay
 
 SEED = np.random.SeedSequence(0)
 

@@ -8,11 +8,15 @@ lr_decay:
   steps: 80_000
 optimizer: adam
 optimizer_eps: {atari: 1.5e-4, other: 1e-5}
+weight_decay: 0.0
 grad_clip: {atari: null, other: 10.0}
 batch_size: {atari: 32, other: 128}
 train_every: {atari: 4, other: 8}
 learning_starts: {atari: 20_000, other: 1_000}
 target_sync: {atari: 8_000, other: 250}
+tau: null
+exploration: epsilon_greedy
+exploration_kwargs: {}
 epsilon:
   start: 1.0
   end: {atari: 0.01, other: 0.05}
@@ -26,11 +30,16 @@ replay:
   beta_steps: {atari: 10_000_000, other: 100_000}
 clip_rewards: {atari: true, other: false}
 loss: mse
+loss_kwargs: {}
+auxiliary: null
+auxiliary_kwargs: {}
 target: bellman
+target_kwargs: {}
 monte_carlo_steps: 500
 normalize_targets: false
 
 network: auto
+network_kwargs: {}
 hidden: auto
 layer_norm: false
 standardize_inputs: false

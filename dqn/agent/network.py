@@ -5,17 +5,17 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from dqn.agent import changes
-from dqn.agent.heads import make_head
-from dqn.agent.inputs import Inputs
-from dqn.agent.layers import Dense, NoisyDense
 from dqn.agent.losses import LOSSES, Loss
 from dqn.agent.normalizer import TargetNormalizer
-from dqn.agent.torsos import TorsoFactory, hidden_width, make_torso
 from dqn.agent.values import Values
 from dqn.errors import BadInput
 from dqn.layout import Layout
+from dqn.networks.heads import make_head
+from dqn.networks.inputs import Inputs
+from dqn.networks.layers import Dense, NoisyDense
+from dqn.networks.torsos import TorsoFactory, hidden_width, make_torso
 from dqn.settings import Agent
+from dqn.speed import sparse_convolutions as changes
 
 
 class QNetwork(nn.Module):

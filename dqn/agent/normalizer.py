@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dqn.agent.layers import Dense
 from dqn.agent.values import Values
+from dqn.networks.layers import Dense
 
 RATE = 1e-3  # of the running moments
 

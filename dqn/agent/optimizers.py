@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dqn.agent.layers import LARGE_MATRIX
+from dqn.networks.layers import LARGE_MATRIX
 
 
 class Optimizer(ABC):

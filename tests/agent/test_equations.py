@@ -11,9 +11,9 @@ from torch import tensor
 
 from dqn.agent import losses, targets
 from dqn.agent.exploration import linear
-from dqn.agent.heads import Categorical
 from dqn.agent.values import Values
 from dqn.batch import Batch
+from dqn.networks.heads import Categorical
 
 # Observations are rows of the tables below. The second transition is terminal.
 BATCH = Batch(

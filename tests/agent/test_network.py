@@ -8,13 +8,13 @@ from torch import nn
 from torch.testing import assert_close
 
 from dqn.agent.diagnostics import diagnose
-from dqn.agent.inputs import Inputs
-from dqn.agent.layers import Dense, NoisyDense, SpectralConv
 from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
 from dqn.agent.optimizers import Muon, RMSProp, norm, orthogonalize
 from dqn.batch import Batch
 from dqn.layout import Layout
+from dqn.networks.inputs import Inputs
+from dqn.networks.layers import Dense, NoisyDense, SpectralConv
 
 ATARI = Layout("image", (4, 84, 84), "uint8", 6, stack=4, scale=1 / 255)
 VECTOR = Layout("vector", (3,), "float32", 2)

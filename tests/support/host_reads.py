@@ -6,7 +6,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dqn.trainer import Trainer
+from dqn.loops.replay import Trainer
 
 # On CUDA these give varying bits, or copy from the host or wait for it.
 UNSAFE = {"cumsum", "adaptive_max_pool2d_backward", "index_add", "put", "multinomial", "lift_fresh"}

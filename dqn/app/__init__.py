@@ -1,1 +1,0 @@
-"""The top floor: all that knows Hydra, TensorBoard, the terminal or a run directory."""

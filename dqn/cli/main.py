@@ -1,0 +1,154 @@
+"""The command line. Each command imports what it needs, so that none waits for the others'."""
+
+import argparse
+import json
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from dqn.errors import BadInput, Interrupted, RunFailed
+
+
+def _resume(args: argparse.Namespace) -> None:
+    # A run that is given a launcher is a sweep of one.
+    if (Path(args.run).expanduser() / "config.yaml").exists() and not any(
+        "launcher" in word.partition("=")[0] for word in args.overrides
+    ):
+        import dqn
+
+        dqn.resume(args.run, overrides=args.overrides, imports=args.imports)
+    else:
+        from dqn.sweeps import launch
+
+        launch.resume(args.run, args.overrides, args.imports)
+
+
+def _eval(args: argparse.Namespace) -> None:
+    import dqn
+    from dqn.runs.run import Run
+    from dqn.training.policy import describe_outcomes
+
+    outcomes = dqn.evaluate(
+        args.run, episodes=args.episodes, seed=args.seed, device=args.device, imports=args.imports
+    )
+    if not args.json:
+        print(f"Score: {describe_outcomes(outcomes, Run.open(args.run).config)}.")
+        return
+    returns = [outcome.score for outcome in outcomes]
+    result = {
+        "mean": statistics.fmean(returns),
+        "std": statistics.pstdev(returns),
+        "episodes": len(returns),
+        "returns": returns,
+        "lengths": [outcome.length for outcome in outcomes],
+        "capped": sum(outcome.capped for outcome in outcomes),
+    }
+    print(json.dumps(result))
+
+
+def _play(args: argparse.Namespace) -> None:
+    import dqn
+
+    video = dqn.play(args.run, args.out, seed=args.seed, steps=args.steps, imports=args.imports)
+    print(video.describe())
+
+
+def _status(args: argparse.Namespace) -> None:
+    from dqn.reports.status import as_text, status
+
+    rows = status(args.directory)
+    print(json.dumps(rows) if args.json else as_text(rows))
+
+
+def _report(args: argparse.Namespace) -> None:
+    import dqn
+
+    by = [key for keys in args.by for key in keys.split(",")]
+    report = dqn.report(args.directory, by=by, pool_sources=args.pool_sources)
+    print(report.describe(report.write(args.out)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("dqn", description="Value-based reinforcement learning.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("train", help="train an agent; `dqn train --help` lists the keys")
+
+    def add(name: str, does: str, call: Callable[..., None]) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=does, description=does)
+        command.set_defaults(call=call)
+        return command
+
+    def on_runs(name: str, does: str, call: Callable[..., None]) -> argparse.ArgumentParser:
+        command = add(name, does, call)
+        command.add_argument("directory", metavar="DIR", help="a directory with runs at any depth")
+        return command
+
+    def on_run(name: str, does: str, call: Callable[..., None]) -> argparse.ArgumentParser:
+        command = add(name, does, call)
+        command.add_argument("run", metavar="RUN", help="a run directory")
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="a module that holds your own environment, network, loss or target",
+        )
+        return command
+
+    resume = on_run("resume", "continue or extend a run, or all the runs of a sweep", _resume)
+    resume.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as steps=2e7")
+
+    evaluate = on_run("eval", "score a run's latest policy", _eval)
+    evaluate.add_argument("--episodes", type=int, metavar="N", help="default: the run's")
+    evaluate.add_argument("--seed", type=int, metavar="N", help="default: the run's")
+    evaluate.add_argument("--device", default="cpu", help="default: cpu")
+    evaluate.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    play = on_run("play", "film an episode of a run's latest policy, with its Q-values", _play)
+    play.add_argument("--out", metavar="FILE", help="a .gif or .mp4; default: RUN/play.gif")
+    play.add_argument("--seed", type=int, metavar="N", help="default: the run's")
+    play.add_argument("--steps", type=int, metavar="N", help="stop a longer episode here")
+
+    status = on_runs("status", "list runs with their state, progress and score", _status)
+    status.add_argument("--json", action="store_true", help="print the rows as JSON")
+
+    report = on_runs("report", "write a page of curves and statistics", _report)
+    report.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="group by this key, which may be repeated; default: all settings that differ",
+    )
+    report.add_argument("--out", metavar="DIR", help="default: DIR/report")
+    report.add_argument(
+        "--pool-sources", action="store_true", help="pool runs whose source code differs"
+    )
+    return parser
+
+
+def _dispatch(argv: list[str]) -> None:
+    if argv[:1] == ["train"]:
+        from dqn.cli.train import train
+
+        return train(argv[1:])
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    if "overrides" in args and not any(word.startswith("-") for word in rest):
+        args.overrides += rest  # argparse loses those that follow an option
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.call(args)
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Exit with 2 for bad input, 1 for a failed run, and 128 + N after signal N."""
+    try:
+        _dispatch(sys.argv[1:] if argv is None else argv)
+    except (BadInput, RunFailed, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInput) else 1)
+    except KeyboardInterrupt as signal:
+        sys.exit(128 + (signal.signal_number if isinstance(signal, Interrupted) else 2))

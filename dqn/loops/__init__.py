@@ -1,0 +1,1 @@
+"""The loops that connect an agent to environments. They know no algorithm."""

@@ -1,0 +1,1 @@
+"""The parts of a Q-network: input scaling, torsos, layers and heads."""

@@ -1,0 +1,96 @@
+"""Torsos: from a float observation `[batch, *shape]` to features `[batch, features]`."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from dqn.errors import BadInput
+from dqn.layout import Layout
+from dqn.networks.layers import Conv, Dense, FlattenPixels, SpectralConv
+from dqn.settings import Agent
+
+TorsoFactory = Callable[[tuple[int, ...]], nn.Module]
+
+# Channels, kernel and stride of each layer.
+CONVOLUTIONS = {
+    "nature": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],  # Mnih et al. 2015
+    "dqn2013": [(16, 8, 4), (32, 4, 2)],  # Mnih et al. 2013
+    "efficient": [(32, 5, 5), (64, 5, 5)],  # van Hasselt et al. 2019
+}
+HIDDEN = {"nature": 512, "dqn2013": 256, "efficient": 256, "impala": 512, "mlp": 128}
+
+
+def network_name(settings: Agent, layout: Layout) -> str:
+    if settings.network == "auto":
+        return "nature" if layout.kind == "image" else "mlp"
+    return settings.network
+
+
+def hidden_width(settings: Agent, layout: Layout) -> int:
+    if settings.hidden == "auto":
+        return HIDDEN.get(network_name(settings, layout), 256)
+    return settings.hidden
+
+
+def make_torso(settings: Agent, layout: Layout, own: TorsoFactory | None = None) -> nn.Module:
+    name = network_name(settings, layout)
+    shape = (layout.states,) if layout.kind == "state" else layout.shape
+    if own is not None:
+        return own(shape)
+    if name == "mlp":
+        first = Dense(math.prod(shape), hidden_width(settings, layout))
+        return nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True))
+    if layout.kind != "image":
+        raise BadInput(
+            f"agent.network={name} needs images, and this environment gives a {layout.kind}. "
+            "Use agent.network=mlp."
+        )
+    if name == "impala":
+        return impala(layout, settings.impala_width, settings.spectral_norm)
+    return convolutions(layout, CONVOLUTIONS[name])
+
+
+def convolutions(layout: Layout, plan: list[tuple[int, int, int]]) -> nn.Module:
+    """An image too small for the plan gets its channels with padded 3×3 kernels."""
+    channels, side = layout.shape[0], min(layout.shape[1:])
+    for _, kernel, stride in plan:
+        side = (side - kernel) // stride + 1
+    layers: list[nn.Module] = []
+    longest = max(layout.shape[1:])
+    for outputs, kernel, stride in plan:
+        shrink = 2 if longest > 12 else 1  # or the dense layer would be larger than Atari's
+        longest = math.ceil(longest / shrink)
+        geometry = (kernel, stride, 0) if side >= 1 else (3, shrink, 1)
+        scale = 1 if layers else layout.scale
+        layers += [Conv(channels, outputs, *geometry, scale), nn.ReLU(inplace=True)]
+        channels = outputs
+    return nn.Sequential(*layers, FlattenPixels())
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, spectral: bool) -> None:
+        super().__init__()
+        first, second = (
+            SpectralConv(channels) if spectral else Conv(channels, channels, 3, 1, 1)
+            for _ in range(2)
+        )
+        self.branch = nn.Sequential(nn.ReLU(), first, nn.ReLU(inplace=True), second)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)
+
+
+def impala(layout: Layout, width: int, spectral: bool) -> nn.Module:
+    """Espeholt et al. 2018, pooled once more at the end: 84×84 frames give 6×6 features."""
+    layers: list[nn.Module] = []
+    channels = layout.shape[0]
+    for outputs in (16 * width, 32 * width, 32 * width):
+        layers += [
+            Conv(channels, outputs, 3, 1, 1, scale=1 if layers else layout.scale),
+            nn.MaxPool2d(3, 2, 1),
+            Residual(outputs, spectral),
+            Residual(outputs, spectral),
+        ]
+        channels = outputs
+    return nn.Sequential(*layers, nn.ReLU(), nn.MaxPool2d(3, 2, 1), FlattenPixels())

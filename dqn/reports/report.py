@@ -1,0 +1,119 @@
+"""`dqn report`, and `dqn.report`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dqn.errors import BadInput
+from dqn.files import write_text
+from dqn.reports import figures, page
+from dqn.reports.grouping import SOURCE, arrange
+from dqn.reports.results import Results, analyse
+from dqn.reports.tables import COLUMNS, Row, tables_of, write_csv
+from dqn.runs.catalog import Entry, find_runs, read_settings
+from dqn.text import columns, counted, printable, slug
+
+
+@dataclass(repr=False)
+class Report:
+    directory: Path
+    sections: list[Results]
+    runs: list[Row]
+    general_notes: list[str]
+
+    @cached_property
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of each CSV file, by its name. `pandas.DataFrame` takes them as they are."""
+        parts = [tables_of(results) for results in self.sections] + [{"runs": self.runs}]
+        return {name: [row for part in parts for row in part.get(name, [])] for name in COLUMNS}
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader has to know before trusting the tables."""
+        own = [f"{r.section.title}: {note}" for r in self.sections for note in r.notes]
+        return self.general_notes + own
+
+    def write(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Write the page, the tables and the figures into a directory; give the page's path."""
+        out = self.directory / "report" if out is None else Path(out).expanduser()
+        try:
+            (out / "figures").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"{out} cannot be written: {error.strerror}.") from None
+        for name, rows in self.tables.items():
+            write_csv(out / f"{name}.csv", COLUMNS[name], rows)
+        drawn, prefixes = [], set()
+        for index, results in enumerate(self.sections):
+            prefix = slug(f"{results.section.budget}-{results.section.protocol or ''}")
+            prefix += f"-{index}" if prefix in prefixes else ""
+            prefixes.add(prefix)
+            drawn.append((results, figures.draw(results, out / "figures", prefix)))
+        title = self.directory.resolve().name
+        write_text(out / "index.html", page.render(title, drawn, self.runs, self.general_notes))
+        return out / "index.html"
+
+    def describe(self, path: Path) -> str:
+        parts = []
+        for results in self.sections:
+            rows = [row for row in tables_of(results)["aggregates"] if row["statistic"] == "IQM"]
+            if rows:
+                over = counted(len(results.shared_tasks), "environment")
+                heading = f"{results.section.title}: IQM of the {results.scale} over {over}"
+                lines = [(f"  {row['group']}", page.with_interval(row, "value")) for row in rows]
+                parts += [printable(heading), columns(lines, right=())]
+        return "\n".join([*parts, *map(printable, [*self.notes, f"Report: {path}"])])
+
+
+def report(
+    directory: str | os.PathLike[str], *, by: Sequence[str] = (), pool_sources: bool = False
+) -> Report:
+    """Compare the finished runs in `directory` or below it. Nothing is written until `write`.
+
+    They are grouped by the keys of `by`, or else by all the settings in which they differ.
+    """
+    entries = find_runs(directory)
+    left_out: dict[str, str] = {}  # why, by run
+    finished = []
+    for entry in entries:
+        try:
+            if entry.status != "finished" or entry.target_steps < 1:
+                raise BadInput(entry.error or "It has not finished.")
+            source = {} if pool_sources else {SOURCE: (entry.source_hash or "unknown")[:8]}
+            finished.append((entry, read_settings(entry.directory) | source))
+        except BadInput as error:
+            left_out[entry.name] = str(error)
+    # Of a run and its repeat, the first counts, so those with a score go first.
+    finished.sort(key=lambda run: run[0].eval_return is None)
+
+    sections = arrange(finished, [by] if isinstance(by, str) else by)
+    groups = {}
+    for section in sections:
+        for repeat, first in section.repeats:
+            left_out[repeat.name] = f"It repeats {first.name}, with the same seed."
+        for group, tasks in section.groups.items():
+            for run in (run for seeds in tasks.values() for same in seeds.values() for run in same):
+                groups[run.name] = group
+                if run.eval_return is None:
+                    left_out[run.name] = "Its evaluation was off. It is in the curves."
+
+    notes = []
+    if left_out:
+        notes.append(
+            f"No score from {len(left_out):,} of {counted(len(entries), 'run')}: the page and "
+            "runs.csv list them. Leaving out runs that failed can flatter their group."
+        )
+    if len(sections) > 1:
+        notes.append(f"The runs have {len(sections)} protocols or budgets, which are kept apart.")
+    if pool_sources and len(sources := {entry.source_hash for entry, _ in finished}) > 1:
+        notes.append(f"Runs from {len(sources)} versions of the source code are pooled, as asked.")
+    runs = [_row(entry, groups.get(entry.name), left_out.get(entry.name)) for entry in entries]
+    return Report(Path(directory).expanduser(), list(map(analyse, sections)), runs, notes)
+
+
+def _row(run: Entry, group: str | None, left_out: str | None) -> Row:
+    score = run.eval_return if run.status == "finished" else None
+    what = (run.name, run.status, run.env, run.agent, run.seed, run.protocol)
+    how = (run.steps, run.target_steps, score, run.seconds, run.hardware, run.source_hash)
+    return dict(zip(COLUMNS["runs"], (*what, *how, group, left_out), strict=True))

@@ -1,0 +1,153 @@
+"""A section's numbers: curves, final scores, and what they add up to."""
+
+import itertools
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from dqn.errors import BadInput
+from dqn.reports import curves, published, statistics
+from dqn.reports.curves import Band, Curve
+from dqn.reports.grouping import Section, Seeds
+from dqn.reports.statistics import FEWEST_SEEDS, Estimate, bootstrap
+from dqn.text import counted
+
+AGGREGATES = {"IQM": statistics.iqm, "median": statistics.median, "mean": statistics.mean}
+RELIABLE_SEEDS = 10
+MOST_GROUPS_IN_PAIRS = 6  # with more, only the best is compared with the others
+THRESHOLDS = 101
+
+Cell = tuple[str, str]  # a group and a task
+
+
+@dataclass
+class Results:
+    section: Section
+    notes: list[str]
+    scale: str = "raw score"  # of `normalised` and all that follows it
+    curves: dict[str, dict[Cell, Band]] = field(default_factory=dict)  # by kind
+    reference: dict[str, Band] = field(default_factory=dict)  # the published DQN, by game
+    scores: dict[Cell, np.ndarray] = field(default_factory=dict)  # [seeds]
+    normalised: dict[Cell, np.ndarray] = field(default_factory=dict)
+    shared_tasks: list[str] = field(default_factory=list)  # that the aggregates are over
+    aggregates: dict[str, dict[str, Estimate]] = field(default_factory=dict)  # by name, then group
+    profiles: dict[str, Band] = field(default_factory=dict)
+    improvements: dict[tuple[str, str], Estimate] = field(default_factory=dict)
+
+
+def analyse(section: Section) -> Results:
+    results = Results(section, list(section.notes))
+    for group, tasks in section.groups.items():
+        for task, seeds in tasks.items():
+            _add_curves(results, (group, task), seeds)
+            runs = [
+                [r.eval_return for r in same if r.eval_return is not None]
+                for same in seeds.values()
+            ]
+            if any(runs):
+                results.scores[group, task] = np.array([np.mean(same) for same in runs if same])
+    if section.protocol == "sticky":
+        bands = {game: published.dqn_curve(game, section.budget) for game in section.tasks}
+        results.reference = {game: band for game, band in bands.items() if band}
+    if results.scores:
+        _note_seeds(results)
+        _normalise(results)
+        _aggregate(results)
+    return results
+
+
+def _add_curves(results: Results, cell: Cell, seeds: Seeds) -> None:
+    found: dict[str, dict[str, list[Curve]]] = {kind: {} for kind in curves.KINDS}
+    for seed, runs in seeds.items():
+        for run, read in itertools.product(
+            runs, (curves.training_curves, curves.evaluation_curves)
+        ):
+            try:
+                for kind, curve in read(run.directory, results.section.budget).items():
+                    if len(curve.x):
+                        found[kind].setdefault(seed, []).append(curve)
+                    elif kind == "steps":
+                        raise BadInput("It finished no training episode.")
+            except BadInput as error:
+                results.notes.append(f"{run.name} is missing from the curves: {error}")
+    for kind, by_seed in found.items():
+        if band := curves.mean_curve(list(by_seed.values())):
+            results.curves.setdefault(kind, {})[cell] = band
+        elif by_seed:
+            results.notes.append(
+                f"{' on '.join(cell)} has no curve by {kind}: no span has every run."
+            )
+
+
+def _note_seeds(results: Results) -> None:
+    counts = {cell: len(scores) for cell, scores in results.scores.items()}
+    if few := [
+        f"{group} on {task} ({n})" for (group, task), n in counts.items() if n < FEWEST_SEEDS
+    ]:
+        results.notes.append(
+            f"Too few seeds for an interval, which needs {FEWEST_SEEDS}: {_some(few)}."
+        )
+    if any(FEWEST_SEEDS <= n < RELIABLE_SEEDS for n in counts.values()):
+        results.notes.append(
+            f"With fewer than {RELIABLE_SEEDS} seeds, bootstrap intervals tend to be too narrow."
+        )
+    if any(len({n for (g, _), n in counts.items() if g == group}) > 1 for group, _ in counts):
+        results.notes.append("Environments with more seeds weigh more in the IQM.")
+
+
+def _normalise(results: Results) -> None:
+    tasks = {task for _, task in results.scores}
+    if results.section.protocol:
+        results.scale, bounds = "human-normalised score", published.random_and_human()
+    elif len(tasks) == 1:
+        bounds = dict.fromkeys(tasks, (0.0, 1.0))
+    else:
+        results.scale, bounds = "min-max normalised score", {}
+        for task in tasks:
+            every = np.concatenate([s for (_, t), s in results.scores.items() if t == task])
+            bounds[task] = every.min(), every.max() if np.ptp(every) else every.min() + 1
+    for (group, task), scores in results.scores.items():
+        if task in bounds:
+            low, high = bounds[task]
+            results.normalised[group, task] = (scores - low) / (high - low)
+
+
+def _aggregate(results: Results) -> None:
+    normalised, tasks = results.normalised, results.section.tasks
+    groups = list(dict.fromkeys(group for group, _ in results.scores))
+    shared = [task for task in tasks if all((group, task) in normalised for group in groups)]
+    if left_out := [task for task in tasks if task not in shared]:
+        reason = "a human score, or " if results.section.protocol else ""
+        results.notes.append(
+            f"The aggregates leave out {counted(len(left_out), 'environment')} for want of "
+            f"{reason}a score from every group: {_some(left_out)}."
+        )
+    if not shared:
+        return
+    results.shared_tasks = shared
+    scores = {group: [normalised[group, task] for task in shared] for group in groups}
+    for name, statistic in AGGREGATES.items():
+        results.aggregates[name] = {group: bootstrap(statistic, scores[group]) for group in groups}
+    if set(published.ATARI_5) <= set(shared):
+        results.aggregates["Atari-5 median"] = {
+            group: bootstrap(published.atari_5, [normalised[group, g] for g in published.ATARI_5])
+            for group in groups
+        }
+
+    # Quantiles, so that one game's enormous score does not squeeze the others into a corner.
+    every = np.concatenate([task for group in groups for task in scores[group]])
+    margin = 0.02 * (np.ptp(np.quantile(every, [0.1, 0.9])) or 1)
+    inner = np.quantile(every, np.linspace(0, 1, THRESHOLDS), method="inverted_cdf")
+    thresholds = np.unique([every.min() - margin, *inner, every.max() + margin])
+    profile = partial(statistics.profile, thresholds=thresholds)
+    results.profiles = {g: Band(thresholds, bootstrap(profile, scores[g])) for g in groups}
+
+    ranked = sorted(groups, key=lambda group: -results.aggregates["IQM"][group].value)
+    for x, y in itertools.combinations(ranked, 2):
+        if len(groups) <= MOST_GROUPS_IN_PAIRS or x == ranked[0]:
+            results.improvements[x, y] = bootstrap(statistics.improvement, scores[x] + scores[y])
+
+
+def _some(names: list[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

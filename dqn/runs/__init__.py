@@ -1,0 +1,1 @@
+"""A run on the disk: its directory, summary, checkpoints and logs, and its supervision."""

@@ -1,0 +1,98 @@
+"""The CPU's counterpart of a CUDA graph: a function's kernels, replayed into the same buffers.
+
+A small network spends most of its time in Python, in autograd and in making views. A replay
+has none of those.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from dqn.speed.capture import NotWorthRecording
+
+MOST_BYTES = 2**25  # of buffers; a larger function is bound by arithmetic and memory
+aten = torch.ops.aten
+_READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+def record_tape(call: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+    """A function that replays `call`, and the tensor in which each replay leaves its result."""
+    with _Tape() as tape:
+        output = call()
+
+    @torch.inference_mode()
+    def replay() -> None:
+        for kernel in tape.kernels:
+            kernel()
+
+    return replay, output
+
+
+class _Tape(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernels: list[Callable[[], object]] = []
+        self._bytes = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first kernel imports the compiler, which takes a second
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _READS_VALUES.intersection(op.tags):
+            raise RuntimeError(f"{op} depends on a tensor's values")
+        kwargs = kwargs or {}
+        result = op(*args, **kwargs)
+        # A view follows its base by itself.
+        if not (op.is_view or op is aten._unsafe_view.default or torch.Tag.inplace_view in op.tags):
+            # Aliases keep their shape, whatever happens later to the tensors that they show.
+            frozen = tree_map_only(Tensor, Tensor.detach, (args, kwargs, tree_leaves(result)))
+            self.kernels.append(_again(op, *frozen))
+            if not op._schema.is_mutable:
+                self._bytes += sum(tensor.nbytes for tensor in frozen[2] if tensor is not None)
+            if self._bytes > MOST_BYTES:
+                raise NotWorthRecording
+        return result
+
+
+def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callable[[], object]:
+    """A call that repeats `op`, and leaves its results where they are now."""
+    if op._schema.is_mutable:
+        return partial(op._op, *args, **kwargs)
+    if op is aten._to_copy.default:
+        return partial(results[0].copy_, args[0])
+    if op is aten.new_zeros.default:
+        return results[0].zero_
+    if (variant := _out_variant(op)) and len(results) == 1:
+        out = {variant._schema.arguments[-1].name: results[0]}
+        return partial(variant._op, *args, **kwargs, **out)
+
+    def call_and_copy() -> None:
+        fresh = op._op(*args, **kwargs)
+        for old, new in zip(results, [fresh] if isinstance(fresh, Tensor) else fresh, strict=True):
+            if old is not None:
+                old.copy_(new)
+
+    return call_and_copy
+
+
+@cache
+def _out_variant(op: OpOverload) -> OpOverload | None:
+    """The overload with the same arguments, and one more for the result."""
+    for name in op.overloadpacket.overloads():
+        variant = getattr(op.overloadpacket, name)
+        *given, last = variant._schema.arguments or [None]
+        writes_one = last is not None and last.is_out and str(last.type) == "Tensor"
+        if writes_one and _signature(given) == _signature(op._schema.arguments):
+            return variant
+    return None
+
+
+def _signature(arguments: list[torch.Argument]) -> list[str]:
+    return [f"{argument.type} {argument.name}" for argument in arguments]

@@ -1,0 +1,26 @@
+"""Choosing between deep and tabular training."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from dqn import machine
+from dqn.config.user_code import UserCode
+from dqn.randomness import seed_globals
+from dqn.settings import Config
+from dqn.training.base import Training
+
+
+def make_training(
+    config: Config, code: UserCode, cleanup: ExitStack, earlier: dict[str, Any] | None = None
+) -> Training:
+    """`earlier` is the `Training.machine` of a run that is being resumed, or a part of it."""
+    seed_globals(config.seed)
+    # Imported only now: a tabular run never loads torch, and bad input is refused before it.
+    if config.is_tabular:
+        from dqn.training.tabular import TabularTraining
+
+        return TabularTraining(config, code, cleanup)
+    machine.tune_runtime()
+    from dqn.training.deep import DeepTraining
+
+    return DeepTraining(config, code, cleanup)

@@ -1,0 +1,136 @@
+"""A trained policy: acting with it, scoring it, and its file."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from dqn.config.user_code import UserCode
+from dqn.config.validation import protocol
+from dqn.envs import spaces
+from dqn.errors import BadInput
+from dqn.files import read_tree
+from dqn.loops.evaluation import Evaluator, Outcome, QValues
+from dqn.randomness import aside
+from dqn.settings import Config
+from dqn.training.environments import encoder_for, make_envs
+
+POLICY_FILE = "policy.safetensors"
+EVALUATION_STREAM = 2  # training's random streams are 0 and 1
+MOST_EVALUATION_ENVS = 10
+
+
+class Policy:
+    """Deterministic: no noise, fixed quantiles, float32, and the first of equally good actions."""
+
+    def __init__(
+        self,
+        config: Config,
+        observation_space: Space,
+        action_space: Space,
+        encoded_q: QValues,
+        probabilities: np.ndarray | None = None,  # the policy that a prediction run evaluated
+    ) -> None:
+        self.config, self.encoded_q, self._probabilities = config, encoded_q, probabilities
+        self.observation_space = observation_space
+        self.action_space = spaces.discrete_actions(action_space)
+        self._layout, self.encode = encoder_for(config, observation_space, int(self.action_space.n))
+
+    def act(self, observation: Any) -> int:
+        """The greedy action for one observation, as the environment gives it."""
+        return int(self.q_values([observation])[0].argmax()) + int(self.action_space.start)
+
+    def q_values(self, observations: Iterable[Any]) -> np.ndarray:
+        """`[batch, actions]`, for an array or a list of observations."""
+        if isinstance(observations, Mapping):  # as a vector environment batches Dict observations
+            columns = zip(*observations.values(), strict=True)
+            observations = [dict(zip(observations, row, strict=True)) for row in columns]
+        expected = self.observation_space.shape
+        try:
+            rows = list(observations)
+            batch = np.empty((len(rows), *self._layout.shape), self._layout.dtype)
+            for index, observation in enumerate(rows):
+                if expected is not None and np.shape(observation) != expected:
+                    raise ValueError(f"one has the shape {np.shape(observation)}, not {expected}")
+                batch[index] = self.encode(observation)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise BadInput(f"The observations do not fit this policy: {error}") from None
+        return self.encoded_q(batch) if rows else np.zeros((0, self._layout.actions), np.float32)
+
+    def evaluate(
+        self, code: UserCode, threads: int, each_step: Callable[[], None] = lambda: None
+    ) -> list[Outcome]:
+        """Play the configuration's evaluation. Its seeds depend on `seed` alone."""
+        config, settings = self.config, self.config.eval
+        env_seed, seed = np.random.SeedSequence(config.seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
+        evaluator = Evaluator(
+            self.encoded_q,
+            config.agent.gamma,
+            not config.is_tabular and config.agent.clip_rewards,
+            settings.epsilon,
+            settings.max_steps,
+            None if self._probabilities is None else self.draw_actions,
+            each_step,
+        )
+        count = min(settings.episodes, MOST_EVALUATION_ENVS)
+        with (
+            aside(int(env_seed.generate_state(1)[0])),
+            closing(make_envs(config, code, count, env_seed, threads)) as envs,
+        ):
+            if (envs.layout.shape, envs.layout.actions) != (
+                self._layout.shape,
+                self._layout.actions,
+            ):
+                raise BadInput(f"env={config.env} no longer has the spaces that were trained on.")
+            return evaluator.play(envs, settings.episodes, np.random.default_rng(seed))
+
+    def draw_actions(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        assert self._probabilities is not None
+        cumulative = self._probabilities[states[:, 0]].cumsum(1)
+        return (cumulative > rng.random((len(states), 1)) * cumulative[:, -1:]).argmax(1)
+
+    def describe_spaces(self) -> dict[str, Any]:
+        both = {"observation": self.observation_space, "action": self.action_space}
+        return {name: spaces.describe(space) for name, space in both.items()}
+
+
+def table_policy(
+    config: Config, observations: Space, actions: Space, tables: dict[str, np.ndarray]
+) -> Policy:
+    q, followed = tables["q"], tables.get("policy")
+    return Policy(config, observations, actions, lambda states: q[states[:, 0]], followed)
+
+
+def read_weights(directory: Path) -> tuple[dict[str, np.ndarray], Space, Space]:
+    """A run's weights or tables, its observation space and its action space."""
+    path = directory / POLICY_FILE
+    if not path.exists():
+        raise BadInput(f"{directory} has no {POLICY_FILE}: it is written at each checkpoint.")
+    weights = read_tree(path)
+    described = weights.pop("spaces")
+    return weights, spaces.rebuild(described["observation"]), spaces.rebuild(described["action"])
+
+
+def load_policy(directory: Path, config: Config, code: UserCode, device: str = "cpu") -> Policy:
+    weights, observations, actions = read_weights(directory)
+    if config.is_tabular:
+        return table_policy(config, observations, actions, weights)
+    from dqn.training.networks import load_q_values
+
+    layout = encoder_for(config, observations, int(spaces.discrete_actions(actions).n)).layout
+    q_values = load_q_values(config.agent, layout, code, weights, device)
+    return Policy(config, observations, actions, q_values)
+
+
+def describe_outcomes(outcomes: list[Outcome], config: Config) -> str:
+    scores = np.array([outcome.score for outcome in outcomes])
+    spread = f"{scores.min():g} to {scores.max():g}"
+    text = f"{scores.mean():.6g} (mean of {len(scores)} episodes, {spread})"
+    if capped := sum(outcome.capped for outcome in outcomes):
+        steps = config.eval.max_steps
+        frames = f", {4 * steps:,} frames" if protocol(config) else ""
+        text += f". {capped} ended at the cap of {steps:,} steps{frames} (eval.max_steps)"
+    return text

@@ -1,0 +1,82 @@
+"""Running a tabular learner through the same session as a deep one."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+import tabular
+from dqn import machine
+from dqn.config.user_code import UserCode
+from dqn.envs.spaces import discrete_actions
+from dqn.errors import BadInput
+from dqn.settings import Config
+from dqn.training.base import Episode, Training
+from dqn.training.environments import encoder_for, env_maker
+from dqn.training.policy import Policy, table_policy
+
+COMPILED_STEPS, PYTHON_STEPS = 2**16, 2**8  # between looks at the clock and at signals
+# The compiled loop ends a million episodes a second. Later ones get a row for each block.
+SINGLE_EPISODES, BLOCK = 10_000, 100
+
+
+class TabularTraining(Training):
+    def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
+        self.config = config
+        self._env = env = cleanup.enter_context(env_maker(config, code)())
+        encoder_for(config, env.observation_space, int(discrete_actions(env.action_space).n))
+        try:
+            self.learner = tabular.Learner(env, config.agent, config.seed)
+        except (ValueError, OSError) as error:
+            raise BadInput(str(error)) from None
+        self._episodes = 0
+        self._waiting: np.ndarray = np.zeros((0, 3))
+        hardware = machine.processor()
+        self.machine = {"device": "cpu", "hardware": hardware, "precision": "float64", "threads": 1}
+
+    @property
+    def steps(self) -> int:
+        return self.learner.steps
+
+    @property
+    def updates(self) -> int:
+        return self.learner.steps
+
+    def advance(self, until: int) -> list[Episode]:
+        compiled = self.learner.mdp is not None
+        count = min(until - self.steps, COMPILED_STEPS if compiled else PYTHON_STEPS)
+        episodes = self.learner.run(count)
+        single = max(SINGLE_EPISODES - self._episodes, 0) if compiled else count
+        self._episodes += len(episodes.steps)
+        rows = list(map(Episode, *(column[:single].tolist() for column in episodes)))
+        waiting = np.concatenate([self._waiting, np.stack(episodes, axis=1)[single:]])
+        whole = len(waiting) // BLOCK * BLOCK
+        blocks, self._waiting = waiting[:whole].reshape(-1, BLOCK, 3), waiting[whole:]
+        means = blocks[:, :, 1:].mean(axis=1).T.tolist()
+        return rows + list(map(Episode, blocks[:, -1, 0].astype(int).tolist(), *means))
+
+    def metrics(self) -> dict[str, float]:
+        truth = {f"truth/{name}": value for name, value in self.learner.truth().items()}
+        return {
+            "train/epsilon": self.learner.epsilon,
+            "train/q_mean": self.learner.q.mean(),
+        } | truth
+
+    @property
+    def policy(self) -> Policy:
+        env = self._env
+        return table_policy(self.config, env.observation_space, env.action_space, self.weights())
+
+    def weights(self) -> dict[str, np.ndarray]:
+        followed = {"policy": self.learner.policy()} if self.config.agent.predicts else {}
+        return {"q": self.learner.q, "v": self.learner.v} | followed
+
+    def state_dict(self) -> dict[str, Any]:
+        learner = self.learner.state_dict()
+        return {"learner": learner, "episodes": self._episodes, "waiting": self._waiting}
+
+    def begin(self, state: dict[str, Any] | None) -> bool:
+        if state is None:
+            return True
+        self._episodes, self._waiting = state["episodes"], state["waiting"]
+        return self.learner.load_state_dict(state["learner"])

@@ -1,0 +1,89 @@
+"""`dqn play`, and `dqn.play`."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from dqn.config.arguments import Code, named_code
+from dqn.errors import BadInput, RunFailed
+from dqn.runs.run import Run
+from dqn.text import printable
+from dqn.training.policy import load_policy
+from dqn.video import encoding
+from dqn.video.episode import moments, streams
+from dqn.video.painter import Painter
+from dqn.video.stages import open_stage
+
+HEIGHT = 420
+GIF_STEPS = 2_000  # a GIF is built in memory
+
+
+@dataclass
+class Video:
+    path: Path
+    steps: int = 0
+    score: float = 0.0
+    whole: bool = False  # it shows the episode's end
+
+    def describe(self) -> str:
+        cut = "" if self.whole else " The episode was not over; --steps N films more of it."
+        return printable(f"Wrote {self.path}: {self.steps:,} steps, score {self.score:g}.{cut}")
+
+
+def play(
+    directory: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    imports: Sequence[str] = (),
+    **own: Code,
+) -> Video:
+    """Film one episode of a run's latest policy, as a `.gif` or an `.mp4`.
+
+    `imports` and `own` are as in `resume`.
+    """
+    run, code = Run.open(directory), named_code(imports, **own)
+    code.import_all()
+    video = Video(run.directory / "play.gif" if out is None else Path(out).expanduser())
+    config, suffix = run.config, video.path.suffix.lower()
+    if suffix not in (".gif", ".mp4"):
+        raise BadInput(f"{video.path} should end in .gif or .mp4.")
+    if steps is not None and steps < 1:
+        raise BadInput(f"steps={steps}: should be at least 1.")
+    if seed is not None and seed < 0:
+        raise BadInput(f"seed={seed}: should be at least 0.")
+    most = config.eval.max_steps
+    steps = steps or (min(most, GIF_STEPS) if suffix == ".gif" else most)
+    policy = load_policy(run.directory, config, code)
+    env_seed, agent_seed = streams(config.seed if seed is None else seed)
+
+    def frames() -> Iterator[Image.Image]:
+        for moment in moments(policy, stage, agent_seed, steps):
+            video.steps, video.score, video.whole = moment.step, moment.score, moment.action is None
+            yield painter.paint(stage.screen(), moment)
+
+    try:
+        with warnings.catch_warnings(action="ignore"), open_stage(config, code, env_seed) as stage:
+            painter = Painter(stage.action_names, stage.screen(), HEIGHT)
+            video.path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=video.path.parent) as scratch:
+                partial = Path(scratch, f"film{suffix}").resolve()
+                if suffix == ".gif":
+                    partial.write_bytes(encoding.gif(frames(), stage.rate))
+                else:
+                    encoding.write_mp4(partial, frames(), painter.size, stage.rate)
+                partial.replace(video.path)
+    except (BadInput, RunFailed):
+        raise
+    except OSError as error:
+        raise BadInput(f"{video.path} cannot be written: {error.strerror or error}.") from None
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise RunFailed(f"The episode failed after {video.steps:,} steps: {cause}") from error
+    return video

@@ -1,0 +1,197 @@
+"""Reports on runs that are written here by hand, so that every number is known."""
+
+import csv
+import json
+import os
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+import yaml
+
+import dqn
+from dqn.reports.logs import read_log
+
+EPISODES = "step,return,length,seconds\n10,1,10,1\n40,3,30,2\n990,8.5,950,30\n"
+
+
+def write_run(name, score, seed=0, env="CartPole-v1", agent=None, summary=None, **keys):
+    directory = Path("runs", name)
+    directory.mkdir(parents=True)
+    config = {"env": env, "seed": seed, "steps": 1000, "agent": {"name": "dqn"} | (agent or {})}
+    config |= keys
+    (directory / "config.yaml").write_text(yaml.safe_dump(config))
+    steps = {"steps": config["steps"], "target_steps": config["steps"]}
+    facts = {"format": 1, "status": "finished", "eval_return": score, "source_hash": "a", **steps}
+    facts["protocol"] = config.get("atari", {}).get("protocol")
+    (directory / "summary.json").write_text(json.dumps(facts | (summary or {})))
+    (directory / "episodes.csv").write_text(EPISODES)
+    (directory / "evaluations.csv").write_text("step,return\n500,1\n500,2\n1000,7\n")
+    return directory
+
+
+def cells(table, *columns, **options):
+    rows = dqn.report("runs", **options).tables[table]
+    return [tuple(row[column] for column in columns) for row in rows]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data + "\n"
+
+
+def test_groups_follow_the_settings_but_not_the_seed_or_the_machine():
+    for n in (10, 3):
+        for seed, device in enumerate(("cpu", "cuda", "auto")):
+            write_run(f"{n}-{seed}", n + seed, seed, agent={"n_step": n}, device=device)
+    assert cells("scores", "group", "seeds", "score") == [("n_step=3", 3, 4), ("n_step=10", 3, 11)]
+    assert cells("improvement", "group", "probability") == [("n_step=10", 1)]
+
+
+def test_by_pools_other_settings_and_says_so():
+    for lr, score in ((1, 10), (2, 20)):
+        write_run(f"lr{lr}", score, agent={"lr": lr})
+    write_run("other", 45, seed=1, agent={"lr": 1})
+    assert cells("scores", "group", "seeds", "score", by="agent") == [("dqn", 2, 30)]
+    assert "differ in agent.lr" in " ".join(dqn.report("runs", by="agent").notes)
+    with pytest.raises(dqn.BadInput, match=r"Did you mean agent\.lr"):
+        dqn.report("runs", by="lr")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"atari": {"protocol": "classic"}},
+        {"steps": 2000},
+        {"env_kwargs": {"full_action_space": True}},
+        {"eval": {"epsilon": 0.05}},
+        {"summary": {"source_hash": "b"}},
+    ],
+)
+@pytest.mark.parametrize("by", [(), ["agent"]])
+def test_what_is_never_pooled(other, by):
+    usual = {"env": "Pong", "atari": {"protocol": "sticky"}, "eval": {"epsilon": 0.001}}
+    write_run("a", 1, **usual)
+    write_run("b", 2, seed=1, **usual | other)
+    assert sorted(cells("scores", "score", "seeds", by=by)) == [(1, 1), (2, 1)]
+
+
+def test_sources_are_pooled_on_request():
+    write_run("a", 1)
+    write_run("b", 2, seed=1, summary={"source_hash": "b"})
+    assert "2 versions of the source" in " ".join(dqn.report("runs").notes)
+    assert cells("scores", "score", "seeds", pool_sources=True) == [(1.5, 2)]
+
+
+def test_an_environments_arguments_make_another_task():
+    for slippery in (True, False):
+        write_run(str(slippery), 1, env="FrozenLake-v1", env_kwargs={"is_slippery": slippery})
+    assert cells("scores", "env")[0] == ("FrozenLake-v1 (is_slippery=false)",)
+    assert cells("scores", "env", by="env_kwargs.is_slippery") == [("FrozenLake-v1",)] * 2
+
+
+def test_repeated_failed_and_unfinished_runs_are_listed_and_not_counted():
+    write_run("a", 1)
+    write_run("b", 100)
+    write_run("c", 100, seed=1, summary={"status": "failed", "error": "It fell over."})
+    write_run("d", 100, seed=2, summary={"status": "interrupted"})
+    (write_run("e", 100, seed=3) / "config.yaml").write_text("a: !!python/name:os.system")
+    assert cells("scores", "score", "seeds", "low") == [(1, 1, None)]
+    whys = [why for (why,) in cells("runs", "left_out")]
+    assert whys[0] is None
+    for why, part in zip(whys[1:], ("repeats a", "fell", "not finished", "be read"), strict=True):
+        assert part in why
+    assert "Too few seeds" in " ".join(dqn.report("runs").notes)
+
+
+def test_human_normalised_scores_and_the_published_curve():
+    for protocol in ("sticky", "classic"):
+        for env, score in (("Pong", 14.6), ("Breakout", 16.1), ("Tetris", 5)):
+            write_run(protocol + env, score, env=env, atari={"protocol": protocol}, steps=500_000)
+    assert cells("scores", "human_normalised")[:3] == [(pytest.approx(0.5),), (1,), (None,)]
+    assert cells("aggregates", "envs", "value")[0] == (2, pytest.approx(0.75))
+    classic, sticky = dqn.report("runs").sections
+    assert not classic.reference
+    pong = sticky.reference["Pong"]
+    assert (pong.x.tolist(), pong.y.value.tolist()) == ([125_000, 375_000], [-20.19, -18.55])
+
+
+def test_aggregates_are_over_the_environments_that_every_group_has():
+    write_run("a", 1, env="A-v0")
+    write_run("b", 9, env="B-v0")
+    write_run("c", 3, env="A-v0", agent={"name": "double"})
+    assert cells("aggregates", "group", "envs", "value")[:2] == [("double", 1, 1), ("dqn", 1, 0)]
+    assert "B-v0" in dqn.report("runs").notes[-1]
+
+
+def test_curves_worked_by_hand():
+    write_run("a", 1)
+    assert cells("curves", "curve", "x", "mean") == [
+        *(("steps", 25, 2), ("steps", 975, 8.5)),
+        *(("seconds", 1.5, 2), ("seconds", 30, 8.5)),
+        *(("evaluation", 500, 1.5), ("evaluation", 1000, 7)),
+    ]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no such names")
+def test_names_stay_text_in_a_page_that_stands_alone(cli):
+    for name in ("<script>", "=1+1", r"$\x$" + "\x1b[2J"):
+        write_run(name, -1, agent={"name": name})
+    result = cli("report runs --out out")
+    assert result.code == 0
+    assert all(text in result.out for text in ("<script>", "=1+1", r"\x1b[2J"))
+    page = Page("out/index.html")
+    assert "script" not in page.tags
+    assert "<script>" in page.text
+    assert page.addresses
+    assert all(address.startswith("data:image/png") for address in page.addresses)
+    assert len(list(Path("out/figures").glob("*.pdf"))) == len(page.addresses)
+    with Path("out/runs.csv").open(encoding="utf-8") as file:
+        row = list(csv.DictReader(file))[-1]
+    assert (row["run"], row["group"], row["score"]) == ("'=1+1", "'=1+1", "-1.0")
+
+
+def test_a_report_of_failures_alone_lists_them(cli):
+    write_run("a", None, summary={"status": "failed", "error": "It fell over."})
+    assert cli("report runs").code == 0
+    assert "It fell over." in Page("runs/report/index.html").text
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeffstep,return\r\n1000,-2.5\r\n2000,3",
+        '"Step","Return"\n"1000","-2.5"\n,\n"2.0E+03","3"\n\n',
+        "note,return,step\ngood,-2.5,1000\n,3,2000\n",
+    ],
+)
+def test_a_log_that_a_spreadsheet_saved_gives_the_same_numbers(saved):
+    Path("log.csv").write_bytes(saved.encode())
+    assert read_log(Path("log.csv"), ("step", "return")).tolist() == [[1000, 2000], [-2.5, 3]]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b"step;return\n1000;-2,5\n", "begins with 'step;return'"),
+        (b"step,return\n1,000,3\n", "line 2"),
+        (b'step,return\n1,2\n1000,"-2,5"\n', "line 3"),
+        (b"step,return\n1.024,3\n", "whole one for the step"),
+        (b"step,return\n1,nan\n", "line 2"),
+        ("step,return\n1,2\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_or_a_note_with_the_cause(saved, cause):
+    (write_run("a", 1) / "evaluations.csv").write_bytes(saved)
+    report = dqn.report("runs")
+    assert any("a is missing from the curves" in note and cause in note for note in report.notes)
+    assert {row["curve"] for row in report.tables["curves"]} == {"steps", "seconds"}

@@ -1,0 +1,194 @@
+"""Most of these plan a real sweep and then run its jobs in this process, which is quicker."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import dqn
+from dqn import machine
+from dqn.reports.published import ATARI_5, random_and_human
+from dqn.runs.run import Run
+from dqn.sweeps import plan, pool
+from dqn.sweeps import worker as job
+from dqn.sweeps.shares import Share, share_out
+
+SWEEP = "train -m name=s agent=q_learning env=FrozenLake-v1 steps=500 eval.episodes=2"
+unix = pytest.mark.skipif(os.name == "nt", reason="needs signals")
+
+ENVS = """
+import os, signal
+from pathlib import Path
+import gymnasium
+
+def make(kind):
+    if Path("broken").exists() and kind == "raises":
+        raise RuntimeError("no licence")
+    if Path("broken").exists() and kind == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    Path(f"cores-{kind}").write_text(os.environ["OMP_NUM_THREADS"])
+    return gymnasium.make("FrozenLake-v1")
+"""
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The names of the jobs that were run."""
+    names = []
+
+    def run_here(directories, shares, modules, on_end, to_log):
+        for directory in directories:
+            names.append(directory.name)
+            job.main(str(directory), *modules)
+            on_end(directory)
+
+    monkeypatch.setattr(pool, "run_jobs", run_here)
+    return names
+
+
+def states():
+    return [row["state"] for row in dqn.status("runs/s")]
+
+
+def test_a_rerun_does_only_what_is_new_however_it_is_spelled(cli, started):
+    assert cli(f"{SWEEP} agent.n_step=3,1 seed=0,0").code == 0
+    assert [name[:-11] for name in started] == [
+        f"FrozenLake-v1_q_learning_n_step-{n}_seed0" for n in (3, 1)
+    ]
+    assert cli(f"{SWEEP} seed=1,0 device=cpu log.every=50").code == 0
+    assert len(started) == 3 and "seed1" in started[2]
+    assert "Nothing is left" in cli("resume runs/s").out
+    assert len(started) == 3
+
+
+def test_a_job_is_the_run_that_its_settings_give_alone(cli, started):
+    cli(f"{SWEEP} seed=1,2 agent.gamma=0.${{seed}} agent.initial_value=1")
+    cli(SWEEP.replace("-m", "run_dir=one") + " seed=2 agent.gamma=0.2 agent.initial_value=1")
+    swept, alone = Path("runs/s", started[1]), Path("one")
+    for name in ("config.yaml", "policy.safetensors"):
+        assert (swept / name).read_bytes() == (alone / name).read_bytes()
+
+
+def test_resume_extends_every_run_and_a_rerun_finds_them(cli, started):
+    cli(f"{SWEEP} seed=0,1")
+    assert cli("resume runs/s steps=800").code == 0
+    assert [row["steps"] for row in dqn.status("runs/s")] == [800, 800]
+    assert cli(f"{SWEEP} seed=0,1").code == cli(f"{SWEEP} seed=0,1 steps=800").code == 0
+    assert len(started) == 4
+    assert "already at step 800" in cli("resume runs/s steps=600").err
+    assert "would corrupt" in cli("resume runs/s agent.gamma=0.5").err
+
+
+def test_edited_source_is_never_skipped_or_pooled_in_silence(cli, started, monkeypatch):
+    cli(f"{SWEEP} seed=0")
+    monkeypatch.setattr("dqn.config.identity._package_hash", lambda: "edited")
+    assert "source code has changed since 1 run" in cli(f"{SWEEP} seed=0,1").err
+    assert [row["seeds"] for row in dqn.report("runs/s").tables["scores"]] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("agent.gamma=0.9,7", "gamma"),
+        ("env=FrozenLake-v1,FrozenLaek-v1", "Did you mean FrozenLake-v1"),
+        ("env=FrozenLake-v1,absent:make", "absent cannot be imported"),
+        ("name=a,b", "one directory"),
+        ("games=atari5,atari57", "one games"),
+        ("seed=range(0,0)", "no job"),
+        ("seed=0,1 threads=2 launcher=parallel hydra.launcher.n_jobs=2", "more than the cores"),
+    ],
+)
+def test_one_bad_job_is_refused_before_any_directory(cli, words, message):
+    result = cli(f"{SWEEP} {words}")
+    assert (result.code, message in result.err) == (2, True), result.err
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(("games", "count"), [("atari5", 5), ("atari100k", 26), ("atari57", 57)])
+def test_game_sets(cli, monkeypatch, games, count):
+    names = []
+    monkeypatch.setattr(plan.Job, "freeze", lambda job: names.append(job.config.env))
+    monkeypatch.setattr(pool, "run_jobs", lambda *args, **kwargs: None)
+    cli(f"train games={games}")
+    assert len(set(names)) == count
+    assert set(names) <= (ATARI_5 if games == "atari5" else random_and_human()).keys()
+
+
+def test_a_job_keeps_the_preset_as_it_was_at_submission(cli, started, monkeypatch):
+    preset = Path("mine/agent/own.yaml")
+    preset.parent.mkdir(parents=True)
+    preset.write_text("defaults: [q_learning, _self_]\ngamma: 0.5\n")
+    with monkeypatch.context() as queued:
+        queued.setattr(pool, "run_jobs", lambda *args, **kwargs: None)
+        cli(f"{SWEEP} agent=own --config-dir mine")
+    assert states() == ["pending"]
+    preset.write_text("defaults: [q_learning, _self_]\ngamma: 0.1\n")
+    assert cli("resume runs/s").code == 0
+    assert Run(Path("runs/s", started[0])).config.agent.gamma == 0.5
+
+
+@unix
+def test_jobs_that_fail_or_die_stop_no_other_and_run_again_alone(cli, monkeypatch):
+    Path("sweep_envs.py").write_text(ENVS)
+    Path("broken").touch()
+    monkeypatch.setattr(machine, "usable_cores", lambda: 5)
+    kinds = "env=sweep_envs:make env_kwargs.kind=dies,raises,works"
+    line = f"{SWEEP} {kinds} launcher=parallel hydra.launcher.n_jobs=2"
+    result = cli(line)
+    assert (result.code, states()) == (1, ["failed", "failed", "finished"])
+    assert "no licence" in result.err and "killed by signal 9" in result.err
+    assert "no licence" in next(Path("runs/s").glob("*raises*/error.log")).read_text()
+    assert Path("cores-works").read_text() == "2"
+
+    assert "--import sweep_envs" in cli("resume runs/s").err
+    Path("broken").unlink()
+    Path("cores-works").unlink()
+    assert cli("resume runs/s --import sweep_envs").code == 0
+    assert states() == ["finished"] * 3
+    assert not Path("cores-works").exists()
+
+
+@unix
+def test_a_signal_saves_the_running_job_and_starts_no_other():
+    words = f"{SWEEP} steps=1e12 checkpoint.every=1e6 seed=0,1".split()
+    with subprocess.Popen([sys.executable, "-m", "dqn", *words], stderr=subprocess.PIPE) as sweep:
+        while sweep.poll() is None and not list(Path().glob("runs/s/*/policy.safetensors")):
+            time.sleep(0.05)
+        sweep.terminate()
+        assert b"dqn resume runs/s" in sweep.communicate()[1]
+    assert (sweep.returncode, states()) == (128 + signal.SIGTERM, ["interrupted", "pending"])
+    summary = json.loads(next(Path("runs/s").glob("*seed0*/summary.json")).read_text())
+    assert summary["checkpoint_steps"] == summary["steps"]
+
+
+@unix
+def test_submitit_runs_frozen_jobs_and_a_resume_never_obeys_the_record(cli):
+    assert cli(f"{SWEEP} hydra/launcher=submitit_local").code == 0
+    assert states() == ["finished"]
+    result = cli("resume runs/s steps=900")
+    assert (result.code, "hydra/launcher=submitit_local" in result.err) == (2, True)
+
+
+def test_the_slurm_preset_demands_a_gpu_and_requeues(cli):
+    assert "device: cuda" in cli("train launcher=slurm --cfg job").out
+    launcher = cli("train launcher=slurm --cfg hydra -p hydra.launcher").out
+    assert "gres: gpu:1" in launcher and "max_num_timeout: 0" not in launcher
+
+
+@pytest.mark.parametrize(
+    ("jobs", "threads", "n_jobs", "gpus", "expected"),
+    [
+        (20, "auto", -1, "", [Share(1)] * 8),
+        (3, "auto", -1, "", [Share(2)] * 3),
+        (20, 4, -1, "", [Share(4)] * 2),
+        (20, "auto", -1, "57", [Share(4, "5"), Share(4, "7")]),
+        (20, "auto", 4, "57", [Share(2, "5"), Share(2, "7")] * 2),
+    ],
+)
+def test_eight_cores_are_shared_out(configure, jobs, threads, n_jobs, gpus, expected):
+    assert share_out([configure(f"threads={threads}")] * jobs, n_jobs, 8, gpus) == expected
