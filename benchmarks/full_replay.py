@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import psutil
-from harness import hardware, job
+from harness import build, hardware
 
 from dqn.runs.checkpoints import Checkpoints
 
@@ -48,15 +48,15 @@ def load(agent):
 
 
 def fill(agent, directory):
-    checkpoints, trainer = Checkpoints(directory, agent.replay), agent.trainer
+    checkpoints, steps = Checkpoints(directory, agent.replay), iter(agent)
     while agent.steps < 10_000:
-        trainer.step()
+        next(steps)
     first, before = agent.steps, memory()
     print("| Steps | Memory, GB | Growth per transition, bytes | Save, s | Longest history |")
     while agent.steps < args.capacity + 2 * TEN_MINUTES:
         until = agent.steps + TEN_MINUTES
         while agent.steps < until:
-            trainer.step()
+            next(steps)
         start, now = time.perf_counter(), memory()
         checkpoints.save(agent.steps, state := agent.state_dict())
         pause, longest = time.perf_counter() - start, max(map(len, state["envs"]["histories"]))
@@ -67,11 +67,11 @@ def fill(agent, directory):
 
 
 if args.load:
-    with job(*overrides) as agent:
+    with build(*overrides) as agent:
         load(agent)
 else:
     print(hardware())
     with tempfile.TemporaryDirectory() as directory:
-        with job(*overrides) as agent:
+        with build(*overrides) as agent:
             fill(agent, Path(directory))
         subprocess.run([sys.executable, *sys.argv, "--load", directory], check=True)

@@ -5,20 +5,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+import dqn  # noqa: E402
 from dqn import machine  # noqa: E402
-from dqn.config.compose import CONFIGS, compose  # noqa: E402
-from dqn.config.user_code import UserCode, modules_of  # noqa: E402
-from dqn.config.validation import validate  # noqa: E402
+from dqn.config.compose import CONFIGS  # noqa: E402
 from dqn.runs.run import Run  # noqa: E402
-from dqn.training.assembly import make_training  # noqa: E402
 
+machine.tune_runtime()  # as a run does, before anything imports torch
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
 DQN = [sys.executable, "-P", "-m", "dqn"]
 LEARNING = ("agent.learning_starts=800", "agent.epsilon.steps=0", "agent.epsilon.end=0.01")
@@ -52,22 +51,22 @@ def train(*overrides):
         yield SimpleNamespace(run=Run(Path(directory)), seconds=time.perf_counter() - start)
 
 
-@contextmanager
-def job(*overrides):
-    """The learner and its environments, without logs or a directory."""
-    with ExitStack() as cleanup:
-        config = validate(compose(overrides))
-        yield make_training(config, UserCode(modules_of(config)), cleanup)
+def build(*overrides):
+    """`dqn.build`, for as long as the benchmark goes on."""
+    return dqn.build(overrides=["steps=1e12", *overrides])
 
 
-def settle(agent):
-    while agent.updates < 3:
-        agent.trainer.step()
+def settle(training, updates=3):
+    for _ in training:
+        if training.updates >= updates:
+            break
 
 
-def speed(agent, seconds):
-    first, start = agent.steps, time.perf_counter()
-    while time.perf_counter() - start < seconds:
-        agent.trainer.step()
-    agent.trainer.check_finite()  # waits for a GPU
-    return (agent.steps - first) / (time.perf_counter() - start)
+def speed(training, seconds):
+    training.agent.check_finite()  # waits for a GPU
+    first, start = training.steps, time.perf_counter()
+    for _ in training:
+        if time.perf_counter() - start >= seconds:
+            break
+    training.agent.check_finite()
+    return (training.steps - first) / (time.perf_counter() - start)

@@ -3,7 +3,6 @@
 The libraries are imported late, so that each process loads only its own.
 """
 
-import tempfile
 from typing import NamedTuple
 
 WARM_UP, EPSILON, ENVS, CAPACITY, SYNC = 800, 0.01, 16, 100_000, 8_000
@@ -22,20 +21,8 @@ class Work(NamedTuple):
 
 
 def dqn_lab(work, tick, precision="float32"):
-    """`dqn.train`, with its logs and diagnostics."""
-    from dqn import machine
-
-    machine.tune_runtime()
     import dqn
-    from dqn.loops.replay import Trainer
 
-    step = Trainer.step
-
-    def counted(trainer):
-        tick(trainer.steps, trainer.updates)
-        return step(trainer)
-
-    Trainer.step = counted
     agent = {
         "learning_starts": WARM_UP,
         "epsilon.steps": 0,
@@ -47,10 +34,10 @@ def dqn_lab(work, tick, precision="float32"):
         "replay.capacity": CAPACITY,
     }
     overrides = [f"agent.{key}={value}" for key, value in agent.items()]
-    overrides += [f"precision={precision}", "eval.episodes=0", "steps=1e12"]
-    with tempfile.TemporaryDirectory() as directory:
-        preset = "rainbow" if work.rainbow else "dqn"
-        dqn.train(agent=preset, env=work.env, overrides=overrides, run_dir=directory, quiet=True)
+    overrides += [f"precision={precision}", "steps=1e12"]
+    with dqn.build("rainbow" if work.rainbow else "dqn", work.env, overrides=overrides) as training:
+        for event in training:
+            tick(event.step, training.updates)
 
 
 def stable_baselines3(work, tick, envs=1):

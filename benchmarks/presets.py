@@ -6,7 +6,7 @@ python benchmarks/presets.py [--seconds 4] [PRESET ...]
 import argparse
 import statistics
 
-from harness import DEEP_PRESETS, LEARNING, hardware, job, settle, speed
+from harness import DEEP_PRESETS, LEARNING, build, hardware, settle, speed
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("presets", nargs="*", default=DEEP_PRESETS)
@@ -15,12 +15,12 @@ args = parser.parse_args()
 
 print(f"{hardware()}\n\n| Preset | Steps/s |\n|---|---|")
 for preset in args.presets:
-    with job(f"agent={preset}", *LEARNING) as agent:
+    with build(f"agent={preset}", *LEARNING) as agent:
         settle(agent)
         print(f"| `{preset}` | {speed(agent, args.seconds):,.0f} |", flush=True)
 
 extras = ("agent.replay.prioritized=true", "agent.n_step=3")
-with job(*LEARNING) as plain, job(*LEARNING, *extras) as both:
+with build(*LEARNING) as plain, build(*LEARNING, *extras) as both:
     settle(plain)
     settle(both)
     # Short turns, so that the machine's drift meets both alike.

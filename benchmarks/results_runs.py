@@ -10,7 +10,9 @@ import time
 from statistics import fmean
 from typing import NamedTuple
 
-from harness import ROOT, UserCode, job, machine
+from harness import ROOT, build
+
+from dqn.config.user_code import UserCode
 
 DATA = ROOT / "benchmarks/data/results"
 EVALUATION = ("eval.episodes=20", "eval.epsilon=0.01", "eval.max_steps=4500")
@@ -42,18 +44,16 @@ class Plan(NamedTuple):
 
 
 def run(plan):
-    machine.tune_runtime()
     overrides = (*plan.overrides, "threads=1", *EVALUATION)
     marks = {"timed": plan.evaluate_at_seconds, "stepped": plan.evaluate_at_step}
     marks = {kind: mark for kind, mark in marks.items() if mark}
     scores, evaluating = [], 0.0
-    with job(*overrides) as agent, plan.path.open("w", 1, newline="") as file:
+    with build(*overrides) as agent, plan.path.open("w", 1, newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["kind", "step", "seconds", "score"])
-        while marks or agent.steps < plan.steps:
-            finished = agent.trainer.step()
+        for event in agent:
             seconds = time.process_time() - evaluating
-            for episode in finished:
+            for episode in event.episodes:
                 table.writerow(["training", agent.steps, f"{seconds:.0f}", f"{episode.score:g}"])
                 scores.append(episode.score)
                 if len(scores) >= GAMES_IN_MEAN and fmean(scores[-GAMES_IN_MEAN:]) >= plan.goal:
@@ -61,6 +61,8 @@ def run(plan):
             for kind, now in {"timed": seconds, "stepped": agent.steps}.items():
                 if now >= marks.get(kind, math.inf):
                     del marks[kind]
-                    for outcome in agent.policy().evaluate(UserCode(), 1):
+                    for outcome in agent.policy.evaluate(UserCode(), 1):
                         table.writerow([kind, agent.steps, f"{seconds:.0f}", f"{outcome.score:g}"])
                     evaluating = time.process_time() - seconds
+            if not marks and agent.steps >= plan.steps:
+                return

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from harness import DQN, LEARNING, hardware, job, machine, settle, speed
+from harness import DQN, LEARNING, build, hardware, settle, speed
 
 import dqn
 import tabular
@@ -73,8 +73,8 @@ def runs(folder):
 def environments(_):
     for shape in ([8], [2_000], [32, 32, 3], [96, 96, 3], [480, 640, 3]):
         env = ("env=survey_envs:Wander", f"+env_kwargs.shape={shape}", "agent.replay.capacity=5000")
-        with job(*env, *LEARNING, "agent.learning_starts=320") as agent:
-            collecting = agent.trainer.envs.count / seconds(agent.trainer.step, 20)
+        with build(*env, *LEARNING, "agent.learning_starts=320") as agent:
+            collecting = agent.envs.count / seconds(iter(agent).__next__, 20)
             settle(agent)
             figures = f"{collecting:,.0f}; {speed(agent, 1):,.0f} steps/s"
         yield f"Observations of {'×'.join(map(str, shape))}: collecting; learning", figures
@@ -109,7 +109,6 @@ def offline(folder):
 
 PARTS = {part.__name__: part for part in (start_up, runs, environments, solvers, offline)}
 
-machine.tune_runtime()
 print(f"{hardware()}\n\n| What | Figure |\n|---|---|")
 with tempfile.TemporaryDirectory() as directory:
     for part in sys.argv[1:] or PARTS:

@@ -1,6 +1,6 @@
 """What replay hands to the learner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from torch import Tensor
@@ -19,3 +19,6 @@ class Batch(NamedTuple):
 
     def chunk(self, parts: int) -> Iterator["Batch"]:
         return map(Batch, *(column.chunk(parts) for column in self))
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch._make(function(column) for column in self)

@@ -1,5 +1,6 @@
 """What networks and replay need to know about an environment."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,11 @@ class Layout:
     stack: int = 1  # channels are this many consecutive frames, oldest first
     scale: float = 1.0  # brings pixels into [0, 1]
     states: int = 0
+
+    @property
+    def numbers(self) -> int:
+        """In the network's input."""
+        return self.states or math.prod(self.shape)
 
     @property
     def frame_shape(self) -> tuple[int, ...]:

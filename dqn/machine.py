@@ -49,6 +49,12 @@ def cores_for(threads: int | str) -> int:
     return threads if isinstance(threads, int) else usable_cores()
 
 
+def torch_cores(cores: int) -> int:
+    """`OMP_NUM_THREADS` limits PyTorch, and not the emulators."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+
+
 def usable_memory() -> int:
     limits = [psutil.virtual_memory().total]
     values = _cgroup_values("memory.max", "memory.limit_in_bytes")

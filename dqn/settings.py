@@ -176,7 +176,7 @@ class Agent:
     atoms: Annotated[int, Field(ge=2, le=1024)]
     """Size of C51's support."""
     v_min: float | Auto
-    """C51's lowest atom. `auto`: from the rewards seen in the warm-up."""
+    """C51's lowest atom. `auto`: it follows the returns seen."""
     v_max: float | Auto
     """C51's highest atom, likewise."""
     quantiles: Count
@@ -191,6 +191,10 @@ class Agent:
         """The most rewards that a target sums before it bootstraps."""
         return self.monte_carlo_steps if self.target == "monte_carlo" else self.n_step
 
+    @property
+    def has_target_network(self) -> bool:
+        return self.target_sync > 0 or self.tau is not None
+
     def __post_init__(self) -> None:
         """Refuse combinations that have no meaning."""
         bellman, target = self.target == "bellman", f"agent.target={self.target}"
@@ -203,13 +207,18 @@ class Agent:
                 self.munchausen and not bellman
             ),
             "agent.double needs two networks, and agent.target_sync=0 leaves one": (
-                self.double and self.target_sync == 0
+                self.double and not self.has_target_network
             ),
             f"agent.n_step={self.n_step} ends a return early, and {target} sums all of it": (
                 self.n_step > 1 and self.target == "monte_carlo"
             ),
             f"agent.loss={self.loss} is for the scalar head, and agent.head={self.head} has its "
             "own loss: set agent.loss=mse": self.head != "scalar" and self.loss != "mse",
+            f"agent.loss_kwargs are for the scalar head's loss, and agent.head={self.head} has "
+            "its own": self.head != "scalar" and bool(self.loss_kwargs),
+            "agent.auxiliary_kwargs need an agent.auxiliary": (
+                self.auxiliary is None and bool(self.auxiliary_kwargs)
+            ),
             "agent.normalize_targets rescales predicted values, and agent.head=c51 predicts "
             "probabilities: set agent.v_min and agent.v_max": (
                 self.normalize_targets and self.head == "c51"
@@ -284,10 +293,11 @@ class Config:
     to the emulators."""
     precision: Literal["auto", "float32", "bfloat16"]
     """Of the network's body. `auto`: bfloat16 for a convolutional network on a processor with
-    AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32."""
+    AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32, with PyTorch's own
+    settings for TF32 on a GPU. `float32` turns TF32 off."""
     capture: bool
-    """Record the update's kernels once and replay them: on CUDA, and for a built-in MLP on a CPU.
-    `false` runs its Python every time, as a debugger needs."""
+    """Use the shortcuts, such as CUDA graphs. `false` runs the plain Python every time, as a
+    debugger needs."""
     name: Annotated[str, AfterValidator(_directory_name)] | None
     """Runs go under `runs/NAME/`."""
     run_dir: str | None

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+import dqn
 from dqn.cli.main import main
 from dqn.config.compose import compose
-from dqn.config.user_code import UserCode, modules_of
 from dqn.config.validation import validate
-from dqn.training.assembly import make_training
 
 TESTS = Path(__file__).parent
 sys.path.insert(0, str(TESTS / "support"))
@@ -45,13 +44,13 @@ def configure():
 
 
 @pytest.fixture
-def build(configure):
-    """A learner with its environments and replay, without logs or a directory."""
+def build():
+    """`dqn.build`, from overrides in one string, and open until the test ends."""
     with ExitStack() as cleanup:
 
-        def make(overrides):
-            config = configure(overrides)
-            return make_training(config, UserCode(modules_of(config)), cleanup)
+        def make(overrides, **keys):
+            words = ["device=cpu", *overrides.split()]
+            return cleanup.enter_context(dqn.build(overrides=words, **keys))
 
         yield make
 

@@ -4,14 +4,16 @@ from toys import Scripted
 
 from dqn.envs.gym import GymEnvs
 from dqn.envs.observations import make_encoder
-from dqn.loops.evaluation import Evaluator
+from dqn.loops.evaluation import Rollout
 
 
 def play(games, episodes, max_steps=100, clip=False):
     each, seed = iter(games), np.random.SeedSequence(0)
     envs = GymEnvs(lambda: next(each), lambda *a: make_encoder(*a, 84), len(games), seed)
-    evaluator = Evaluator(lambda seen: np.tile([8.0, 0], (len(seen), 1)), 0.5, clip, 0, max_steps)
-    return evaluator.play(envs, episodes, np.random.default_rng(0))
+    rollout = Rollout(lambda seen: np.tile([8.0, 0], (len(seen), 1)), 0.5, clip, 0, max_steps)
+    envs.reset()
+    list(rollout.play(envs, episodes, np.random.default_rng(0)))
+    return rollout.outcomes
 
 
 def test_a_fast_environment_does_not_crowd_out_a_slow_one():
@@ -32,3 +34,8 @@ def test_predicted_q_is_set_against_the_return_on_its_own_scale(truncate, clip, 
     (outcome,) = play([Scripted(3, truncate, rewards=[1, 2, 4])], episodes=1, clip=clip)
     assert (outcome.score, outcome.predicted) == (7, 8)
     assert outcome.obtained == pytest.approx(np.mean(returns))
+
+
+def test_a_reward_that_is_not_finite_is_named():
+    with pytest.raises(FloatingPointError, match="reward was not finite in an evaluation"):
+        play([Scripted(2, rewards=[1, np.nan])], episodes=1)

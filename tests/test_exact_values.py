@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import small_mdp
+from training import until_step
+
+import dqn
 
 
-def learnt_q(job, steps, states):
-    while job.steps < steps:
-        job.trainer.step()
-    return job.policy.q_values(states)
+def learnt_q(training, steps, states):
+    return until_step(training, steps).policy.q_values(states)
 
 
 def error(build, switches, exact):
@@ -33,6 +34,8 @@ def test_dqn_finds_the_optimal_values(build):
         "agent.head=qr agent.quantiles=16",
         "agent.head=iqn",
         "agent.normalize_targets=true",
+        "agent.tau=0.1 agent.normalize_targets=true",
+        "agent.exploration=boltzmann agent.hidden=[16,24,16]",
     ],
 )
 def test_each_switch_finds_the_optimal_values(build, switch):
@@ -61,11 +64,26 @@ QUICK = (
 
 @pytest.mark.parametrize("switch", ["", "agent.n_step=3", "agent.target=monte_carlo"])
 def test_a_time_limit_bootstraps(build, switch):
-    job = build(f"env=toys:OneState agent.gamma=0.9 agent.monte_carlo_steps=9 {QUICK} {switch}")
-    assert learnt_q(job, 1600, [0]).item() == pytest.approx(10, rel=0.02)
+    training = build(
+        f"env=toys:OneState agent.gamma=0.9 agent.monte_carlo_steps=9 {QUICK} {switch}"
+    )
+    assert learnt_q(training, 1600, [0]).item() == pytest.approx(10, rel=0.02)
 
 
 @pytest.mark.parametrize("switch", ["agent.normalize_targets=true", "agent.head=c51"])
 def test_unclipped_returns_of_any_size_are_reached(build, switch):
-    job = build(f"env=toys:OneState env_kwargs.reward=1e4 agent.gamma=0.5 {QUICK} {switch}")
-    assert learnt_q(job, 1600, [0]).item() == pytest.approx(2e4, rel=0.02)
+    training = build(f"env=toys:OneState env_kwargs.reward=1e4 agent.gamma=0.5 {QUICK} {switch}")
+    assert learnt_q(training, 1600, [0]).item() == pytest.approx(2e4, rel=0.02)
+
+
+def test_an_automatic_support_follows_the_returns_seen():
+    """The warm-up sees rewards of 0.01 alone. The best return is 100.15, and the next best 5.14."""
+    run = dqn.train("c51", "tasks:Corridor", steps=40_000, log={"clip_frames": 0}, quiet=True)
+    assert run.score == pytest.approx(100.15)
+    assert dqn.load(run.directory).q_values([15]).max() == pytest.approx(100, rel=0.05)
+
+
+def test_a_small_task_is_learnt_from_pixels():
+    small = "agent.network=dqn2013 agent.batch_size=32 agent.gamma=0.5 agent.lr=1e-3"
+    run = dqn.train(env="tasks:Quadrant", steps=3000, overrides=small.split(), quiet=True)
+    assert run.score > 9.5  # of 10; chance gives 2.5

@@ -6,38 +6,156 @@ from pathlib import Path
 
 import pytest
 import yaml
-from runs import fingerprint
+from runs import curves, fingerprint
 from switches import TINY
 from torch import nn
+from training import until_updates
 
 import dqn
 
 GUIDE = (Path(__file__).parents[1] / "docs/extending.md").read_text(encoding="utf-8")
-MODULE, COMMANDS, SCRIPT = re.findall(r"```\w+\n(.*?)```", GUIDE, re.DOTALL)
+SECTIONS = dict(section.split("\n", 1) for section in GUIDE.split("\n## ")[1:])
+MODULES = dict(re.findall(r"`(\w+)\.py`:\s+```python\n(.*?)```", GUIDE, re.DOTALL))
+QUICK = "eval.episodes=1 eval.max_steps=20 log.clip_frames=0"
+
+
+def block(section, language):
+    return re.findall(rf"```{language}\n(.*?)```", SECTIONS[section], re.DOTALL)[-1]
 
 
 @pytest.fixture
-def mine():
-    Path("mine.py").write_text(MODULE, encoding="utf-8")
+def mine(monkeypatch):
+    for name, text in MODULES.items():
+        Path(f"{name}.py").write_text(text, encoding="utf-8")
     yield
-    sys.modules.pop("mine", None)
+    for name in MODULES:
+        sys.modules.pop(name, None)
 
 
-def test_the_guides_commands(cli, mine):
-    for line in COMMANDS.splitlines():
-        result = cli(line.removeprefix("dqn "))
+def test_the_examples_are_short():
+    examples = [*MODULES.values(), block("A metric and early stopping", "python")]
+    assert len(examples) == 5
+    assert all(len(text.splitlines()) < 20 for text in examples if text != MODULES["mine"])
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "A further loss",
+        "A loss with weights of its own",
+        "An exploration rule",
+        "A network, loss, target or environment",
+    ],
+)
+def test_the_guides_commands_change_the_run_and_resume_exactly(cli, mine, section):
+    first, *rest = (line.removeprefix("dqn ") for line in block(section, "bash").splitlines())
+    for line in (f"{first} {QUICK}", *rest):
+        result = cli(line)
         assert result.code == 0, result.err
-    assert "Finished 3,008 steps" in result.out
-    for command in ("eval runs/mine", "resume runs/mine steps=4000"):
-        assert "add --import mine" in cli(command).err
-    with pytest.raises(dqn.BadInput, match="--import mine"):
-        dqn.load("runs/mine")
+    (resumed,) = Path("runs").iterdir()
+    plain = " ".join(word for word in first.split() if not word.startswith("agent."))
+    for name, line in {"whole": first, "plain": plain}.items():
+        assert cli(f"{line} {QUICK} steps=3000 run_dir={name}").code == 0
+    assert fingerprint(resumed) == fingerprint(Path("whole")) != fingerprint(Path("plain"))
+    assert dqn.status(resumed)[0]["steps"] == 3008
+    assert "add --import" in cli("resume", resumed, "steps=4000").err
 
 
-def test_the_guides_script(mine, monkeypatch, capsys):
+def test_the_guides_sweep(cli, mine):
+    for line in block("Sweeping a coefficient", "bash").splitlines():
+        more = f" {QUICK} launcher=parallel" if "train" in line else ""
+        result = cli(line.removeprefix("dqn ") + more)
+        assert result.code == 0, result.err
+    groups = [row["group"] for row in dqn.report("runs/alpha").tables["scores"]]
+    assert groups == ["auxiliary_kwargs.alpha=0", "auxiliary_kwargs.alpha=0.5"]
+    for pattern, alone in {"*alpha-0_*": "", "*alpha-0.5_*": "agent.auxiliary=cql:penalty"}.items():
+        more = "agent.auxiliary_kwargs.alpha=0.5" if alone else ""
+        whole = dqn.train(overrides=f"env=CartPole-v1 steps=3000 {QUICK} {alone} {more}".split())
+        assert fingerprint(next(Path("runs/alpha").glob(pattern))) == fingerprint(whole.directory)
+
+
+def test_the_guides_callback_logs_stops_and_resumes_exactly():
+    names = {}
+    exec(block("A metric and early stopping", "python"), names)
+    resumed, whole = names["run"], dqn.train(env="CartPole-v1", callbacks=[names["watch"]])
+    assert 2000 < resumed.summary["steps"] < 20_000 and resumed.score == whole.score is not None
+    assert fingerprint(resumed.directory) == fingerprint(whole.directory)
+    assert curves(resumed.directory)["mine/value_of_upright"][-1][1] > 4
+
+
+@pytest.mark.parametrize("section", ["Your own loop", "A network, loss, target or environment"])
+def test_the_guides_scripts(mine, monkeypatch, capsys, section):
     monkeypatch.syspath_prepend(".")
-    exec(SCRIPT, {})
+    exec(block(section, "python"), {})
     assert capsys.readouterr().out.splitlines()[-1] in ("0", "1")
+    assert Path("runs").exists() == (section != "Your own loop")
+
+
+def test_an_auxiliary_modules_weights_are_trained_and_its_loss_is_logged(mine, build):
+    training = build(f"env=CartPole-v1 {TINY} agent.auxiliary=predictive:SelfPrediction")
+    weight = next(training.agent.learner.auxiliary.parameters())
+    before = weight.clone()
+    assert 0 < until_updates(training, 3).metrics()["train/auxiliary_loss"] < 2
+    assert not weight.equal(before)
+
+
+def test_a_loop_of_ones_own_gives_the_weights_of_a_run(build):
+    run = dqn.train(env="CartPole-v1", steps=60, overrides=TINY.split())
+    training = build(f"env=CartPole-v1 steps=60 {TINY}")
+    assert [event.step for event in training] == list(range(2, 61, 2))
+    seen = [[0.0, 0.1, 0.0, -0.1]]
+    assert training.policy.q_values(seen).tolist() == dqn.load(run).q_values(seen).tolist()
+
+
+def with_arguments(q, target, *, power: int, scale=1.0):
+    return scale * (q - target).abs() ** power
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"loss": with_arguments}, "needs the argument power: set agent.loss_kwargs.power"),
+        (
+            {"loss": with_arguments, "loss_kwargs": {"pwer": 2}},
+            "no such argument. Did you mean power",
+        ),
+        (
+            {"loss": with_arguments, "loss_kwargs": {"power": 2.5}},
+            "power=2.5: should be a valid int",
+        ),
+        ({"loss": "huber", "loss_kwargs": {"delta": 0}}, "delta=0: should be greater than 0"),
+        ({"exploration_kwargs": {"temperature": 1}}, "epsilon_greedy has no such argument"),
+        ({"network_kwargs": {"depth": 1}}, "agent.network=auto takes no arguments"),
+        ({"auxiliary_kwargs": {"alpha": 1}}, "need an agent.auxiliary"),
+        ({"auxiliary": lambda: 0}, "should take 1 positional"),
+        ({"auxiliary": lambda update: update.values.q}, "gave a Tensor of the shape .4, 2."),
+        ({"auxiliary": lambda update: update.valeus}, "has no attribute 'valeus'"),
+        ({"auxiliary": nn.LazyLinear(1)}, "argument named features"),
+        (
+            {"target": lambda batch, online, target: target(batch.observation)},
+            "one target for each",
+        ),
+    ],
+)
+def test_a_wrong_part_is_refused_before_any_work(keys, said):
+    with pytest.raises(dqn.BadInput, match=said):
+        dqn.train(env="CartPole-v1", overrides=TINY.split(), **keys)
+    assert not Path("runs").exists()
+
+
+def test_a_rule_that_gives_no_actions_is_named():
+    with pytest.raises(dqn.RunFailed, match="should give an integer from 0 to 1 for each of the 2"):
+        dqn.train(env="CartPole-v1", overrides=TINY.split(), exploration=lambda choice: [0, 2])
+
+
+@pytest.mark.parametrize("head", ["scalar", "c51", "qr"])
+def test_a_target_may_be_a_plain_tensor(build, head):
+    def rule(batch, q_online, q_target, *, value):
+        return 0 * batch.reward + value
+
+    overrides = f"env=toys:OneState {TINY} agent.head={head} agent.lr=0.05"
+    training = until_updates(build(overrides, target=rule, target_kwargs={"value": 3}), 200)
+    assert training.policy.q_values([0]).item() == pytest.approx(3, abs=0.3)
 
 
 @pytest.mark.parametrize("part", ["agent.loss=mine:log_cosh", "agent.target=mine:expected_sarsa"])
@@ -75,7 +193,7 @@ def test_an_own_convolution_may_view_its_features():
 
 
 def test_a_loss_of_the_wrong_shape_is_named():
-    with pytest.raises(dqn.RunFailed, match="one loss for each"):
+    with pytest.raises(dqn.BadInput, match="one loss for each"):
         dqn.train(env="CartPole-v1", loss=nn.functional.mse_loss, overrides=TINY.split())
 
 

@@ -1,25 +1,56 @@
-"""ε-greedy, and the linear schedules that ε, β and the learning rate follow."""
+"""Rules for acting. Each gets a `Choice`, and gives one action for each environment."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
+
+QValues = Callable[[np.ndarray], np.ndarray]  # encoded observations → [batch, actions]
 
 
-def linear(start: float, end: float, length: int, elapsed: int) -> float:
-    """`start` while `elapsed` is negative, `end` once it reaches `length`, and a line between."""
-    if elapsed < 0:
-        return start
-    return end if elapsed >= length else start + (end - start) * elapsed / length
+@dataclass
+class Choice:
+    """What a rule gets to see. Actions are numbered from 0."""
+
+    observation: np.ndarray  # `[envs, ...]`
+    actions: int  # how many there are
+    step: int
+    epsilon: float  # the present value of the schedule `agent.epsilon`
+    rng: np.random.Generator  # saved with the run
+    q_values: QValues
+
+    @cached_property
+    def q(self) -> np.ndarray:
+        """`[envs, actions]`. The network runs only if a rule asks for this."""
+        return self.q_values(self.observation)
 
 
-def epsilon_greedy(
-    greedy: Callable[[], np.ndarray],
-    count: int,
-    actions: int,
-    epsilon: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """`count` actions, each random with probability ε. `greedy` is called only if one is not."""
-    chance, choice = rng.random((2, count))
-    explore, random = chance < epsilon, (choice * actions).astype(np.int64)
-    return random if explore.all() else np.where(explore, random, greedy())
+Exploration = Callable[[Choice], np.ndarray]
+
+
+def epsilon_greedy(choice: Choice) -> np.ndarray:
+    """A random action with probability ε, and otherwise the best."""
+    chance, pick = choice.rng.random((2, len(choice.observation)))
+    explore, random = chance < choice.epsilon, (pick * choice.actions).astype(np.int64)
+    return random if explore.all() else np.where(explore, random, choice.q.argmax(1))
+
+
+def boltzmann(choice: Choice, *, temperature: Annotated[float, Field(gt=0)] = 1.0) -> np.ndarray:
+    """Each action with a probability in proportion to exp(Q / temperature)."""
+    q = choice.q.astype(np.float64)
+    return draw(np.exp((q - q.max(1, keepdims=True)) / temperature), choice.rng)
+
+
+def draw(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One column of each row, with a probability in proportion to its weight."""
+    cumulative = weights.cumsum(1)
+    return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(1)
+
+
+EXPLORATIONS: dict[str, Callable[..., np.ndarray]] = {
+    "epsilon_greedy": epsilon_greedy,
+    "boltzmann": boltzmann,
+}

@@ -1,12 +1,20 @@
 """How far a prediction is from its target. Each loss gives one number for each transition."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+from dqn.agent.values import Values
+from dqn.networks.normalizer import TargetNormalizer
+from dqn.settings import Agent
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # between Q and its target
+TDLoss = Callable[[Values, Values], Tensor]  # between their distributions, for any head
 _UNIT = 2.0**60
 
 
@@ -15,12 +23,46 @@ def mse(q: Tensor, target: Tensor) -> Tensor:
     return (target - q) ** 2
 
 
-def huber(q: Tensor, target: Tensor) -> Tensor:
-    """½δ² up to |δ| = 1 and linear beyond, so the gradient is δ clipped to ±1."""
-    return F.huber_loss(q, target, reduction="none")
+def huber(q: Tensor, target: Tensor, *, delta: Annotated[float, Field(gt=0)] = 1.0) -> Tensor:
+    """Half the squared error up to `delta` and linear beyond, which clips the gradient."""
+    return F.huber_loss(q, target, reduction="none", delta=delta)
 
 
-LOSSES: dict[str, Loss] = {"mse": mse, "huber": huber}
+LOSSES: dict[str, Callable[..., Tensor]] = {"mse": mse, "huber": huber}
+
+
+def scalar(prediction: Values, target: Values, *, loss: Loss) -> Tensor:
+    return loss(prediction.q, target.q)
+
+
+def categorical(prediction: Values, target: Values) -> Tensor:
+    """The KL divergence from the target, once that is moved onto the prediction's atoms."""
+    assert prediction.log_probs is not None
+    projected = project(target.atoms, target.probs, support=prediction.atoms[0].detach())
+    return kl_divergence(prediction.log_probs, projected)
+
+
+def quantile(prediction: Values, target: Values, *, kappa: float) -> Tensor:
+    assert prediction.fractions is not None
+    return quantile_huber(prediction.atoms, prediction.fractions, target.atoms, kappa)
+
+
+def normalized(
+    prediction: Values, target: Values, *, loss: TDLoss, normalizer: TargetNormalizer
+) -> Tensor:
+    """Pop-Art: the loss is taken in units of the targets' spread."""
+    mean, scale = normalizer.mean, normalizer.scale
+    return loss((prediction - mean) / scale, (target - mean) / scale)
+
+
+def choose_loss(settings: Agent, loss: Loss, normalizer: TargetNormalizer | None) -> TDLoss:
+    """`loss` is for the scalar head. The others have their own."""
+    chosen: TDLoss = partial(scalar, loss=loss)
+    if settings.head == "c51":
+        chosen = categorical
+    elif settings.head in ("qr", "iqn"):
+        chosen = partial(quantile, kappa=settings.kappa)
+    return chosen if normalizer is None else partial(normalized, loss=chosen, normalizer=normalizer)
 
 
 def project(atoms: Tensor, probs: Tensor, support: Tensor) -> Tensor:

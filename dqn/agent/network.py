@@ -1,45 +1,46 @@
-"""The Q-network: a torso, one hidden layer, an output layer and a head that reads it."""
+"""The Q-network: a torso, dense layers, an output layer and a head that reads it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from dqn.agent.losses import LOSSES, Loss
-from dqn.agent.normalizer import TargetNormalizer
 from dqn.agent.values import Values
 from dqn.errors import BadInput
 from dqn.layout import Layout
 from dqn.networks.heads import make_head
 from dqn.networks.inputs import Inputs
 from dqn.networks.layers import Dense, NoisyDense
-from dqn.networks.torsos import TorsoFactory, hidden_width, make_torso
+from dqn.networks.normalizer import TargetNormalizer
+from dqn.networks.torsos import TorsoFactory, dense_layers, make_torso, widths_after_torso
 from dqn.settings import Agent
-from dqn.speed import sparse_convolutions as changes
 
 
 class QNetwork(nn.Module):
+    """`deterministic` means no noise, fixed quantiles and float32, as in evaluation."""
+
     def __init__(
         self,
         settings: Agent,
         layout: Layout,
         bfloat16: bool = False,
         torso: TorsoFactory | None = None,
-        loss: Loss | None = None,
     ) -> None:
         super().__init__()
-        self.layout, self._bfloat16 = layout, bfloat16
+        self.layout, self.uses_bfloat16 = layout, bfloat16
         raw_pixels = torso is None and settings.network != "mlp"
         self.inputs = Inputs(layout, raw_pixels, settings.standardize_inputs)
-        self._has_modes = torso is not None or settings.spectral_norm
         self.torso = make_torso(settings, layout, torso).eval()
-        self.skips_unchanged = torso is None and changes.fits(self.torso, layout)
-        features = self._count_features()
+        self.feature_count = features = self._count_features()
+        *earlier, width = widths_after_torso(settings, layout)
+        self.dense = nn.Sequential(*dense_layers(features, earlier))
+        features = earlier[-1] if earlier else features
+
         dense = partial(NoisyDense, sigma=settings.noisy_sigma) if settings.noisy else Dense
         norm = nn.LayerNorm if settings.layer_norm else nn.Identity
-        width = hidden_width(settings, layout)
         both = 2 * width if settings.dueling else width  # one product serves the two streams
-        self.head = make_head(settings, features, loss or LOSSES.get(settings.loss, LOSSES["mse"]))
+        self.head = make_head(settings, features)
         self.feature_norm = norm(features)
         self.hidden = dense(features, both)
         self.hidden_norm = norm(both)
@@ -63,37 +64,38 @@ class QNetwork(nn.Module):
         return int(features.shape[1])
 
     def forward(self, observation: Tensor, deterministic: bool = False) -> Values:
-        """`deterministic` means no noise, fixed quantiles and float32."""
+        return self.values(self.features(observation, deterministic), deterministic)
+
+    def features(self, observation: Tensor, deterministic: bool = False) -> Tensor:
+        """The torso's output: `[batch, features]`."""
+        dtype = torch.bfloat16 if self.uses_bfloat16 and not deterministic else torch.float32
+        with self._autocast(deterministic):
+            return self.torso(self.inputs(observation, dtype)).float()
+
+    def values(self, features: Tensor, deterministic: bool = False) -> Values:
         sample = not deterministic
-        if self._bfloat16 and sample:
-            # Cached casts would outlive a CUDA graph's capture.
-            with torch.autocast(observation.device.type, torch.bfloat16, cache_enabled=False):
-                features = self.torso(self.inputs(observation, torch.bfloat16))
-                hidden, fractions = self._hidden(features, sample)
-        else:
-            if sample and self.skips_unchanged and observation.is_cpu:
-                features = changes.features(self.torso, self.inputs, observation)
-            else:
-                features = self.torso(self.inputs(observation))
-            hidden, fractions = self._hidden(features, sample)
+        with self._autocast(deterministic):
+            features, fractions = self.head.embed(self.feature_norm(self.dense(features)), sample)
+            hidden = self.activation(self.hidden_norm(self.hidden(features, sample)))
         outputs = self._outputs(hidden.float(), sample)
         if self.normalizer is not None:
             outputs = self.normalizer.restore(outputs)
-        return self.head.values(outputs, fractions)
+        return Values(*self.head.read(outputs, fractions))
 
-    def _hidden(self, features: Tensor, sample: bool) -> tuple[Tensor, Tensor | None]:
-        features, fractions = self.head.embed(self.feature_norm(features), sample)
-        return self.activation(self.hidden_norm(self.hidden(features, sample))), fractions
+    def _autocast(self, deterministic: bool) -> AbstractContextManager:
+        if deterministic or not self.uses_bfloat16:
+            return nullcontext()
+        # Cached casts would outlive a CUDA graph's capture.
+        return torch.autocast(self.hidden.weight.device.type, torch.bfloat16, cache_enabled=False)
 
-    def learning_pass(self, observation: Tensor) -> Values:
-        """The only pass in which dropout, running statistics and the like are active."""
-        if not self._has_modes:
-            return self(observation)
-        self.torso.train()
+    def learning_pass(self, observation: Tensor) -> tuple[Values, Tensor]:
+        """Values and features. Only here are dropout, running statistics and the like active."""
+        self.train()
         try:
-            return self(observation)
+            features = self.features(observation)
+            return self.values(features), features
         finally:
-            self.torso.eval()
+            self.eval()
 
     def _outputs(self, hidden: Tensor, noise: bool) -> Tensor:
         """`[..., actions, outputs]`. Dueling: Q = V + A − mean A (Wang et al. 2016)."""

@@ -1,64 +1,91 @@
 """Optimisers whose whole state, the rate included, is tensors that exist from the start.
 
-A CUDA graph needs that. It also spares the second that `torch.optim` spends importing a compiler.
+Adam is `torch.optim`'s function. Its classes spend over a second importing a compiler, which is a
+tenth of a small run, and they lack the Nature paper's RMSProp and Muon for convolutions.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from dqn.networks.layers import LARGE_MATRIX
+from dqn.settings import Agent
 
 
 class Optimizer(ABC):
-    def __init__(self, parameters: dict[str, Tensor], lr: float, eps: float) -> None:
-        self._names, self._parameters = list(parameters), list(parameters.values())
-        self._eps = eps
-        self.lr = torch.tensor(lr, device=self._parameters[0].device)
+    def __init__(self, parameters: Mapping[str, Tensor], settings: Agent) -> None:
+        trained = {name: p for name, p in parameters.items() if p.requires_grad}
+        self._names, self._parameters = list(trained), list(trained.values())
+        self._eps, self._decay = settings.optimizer_eps, settings.weight_decay
+        self._clip = settings.grad_clip
+        self.lr = torch.tensor(settings.lr, device=self._parameters[0].device)
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._count = torch.zeros_like(self.lr)
+        self._counts = self.lr.new_zeros(len(trained))  # of each parameter's steps
+        self._count_of_each = self._counts.unbind()
+        self._gradients: list[Tensor] = []
+        self._norm: Tensor | None = None
 
-    def tensors(self) -> dict[str, Tensor]:
-        groups = {"mean": self._means, "square": self._squares}
-        return {"count": self._count} | {
-            f"{name}.{kind}": tensor
-            for kind, group in groups.items()
-            for name, tensor in zip(self._names, group, strict=True)
-        }
+    def minimize(self, loss: Tensor) -> None:
+        """Take one step down the gradient of `loss`."""
+        self._gradients = []  # their memory serves the new ones
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        with torch.no_grad():
+            self._gradients = list(map(_laid_out_like, self._parameters, gradients))
+            self._norm = divisor = None
+            if self._clip is not None:
+                self._norm = norm(self._gradients)
+                divisor = (self._norm / self._clip).clamp_(min=1)
+            self.step(self._gradients, divisor)
+
+    def gradient_norm(self) -> Tensor:
+        """Of the latest step, before clipping."""
+        return norm(self._gradients) if self._norm is None else self._norm
 
     @abstractmethod
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
         """Descend by `gradients / divisor`, without autograd. Each has its parameter's layout."""
 
+    def _shrink(self, parameter: Tensor) -> None:
+        if self._decay:
+            parameter.mul_(1 - self.lr * self._decay)
+
+    def tensors(self) -> dict[str, Tensor]:
+        groups = {"mean": self._means, "square": self._squares}
+        return {"count": self._counts} | {
+            f"{name}.{kind}": tensor
+            for kind, group in groups.items()
+            for name, tensor in zip(self._names, group, strict=True)
+        }
+
 
 class Adam(Optimizer):
-    """PyTorch's fused kernel: one pass over all the weights."""
-
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
         self._descend(range(len(gradients)), gradients, divisor)
 
     def _descend(self, which: Sequence[int], gradients: list[Tensor], by: Tensor | None) -> None:
-        self._count += 1
-        groups = (self._parameters, gradients, self._means, self._squares)
-        parameters, gradients, means, squares = ([group[i] for i in which] for group in groups)
-        torch._fused_adam_(
+        groups = (self._parameters, gradients, self._means, self._squares, self._count_of_each)
+        parameters, gradients, means, squares, counts = ([g[i] for i in which] for g in groups)
+        adam(
             parameters,
             gradients,
             means,
             squares,
             [],
-            [self._count] * len(gradients),
+            counts,
+            fused=True,
+            grad_scale=by,
             lr=self.lr,
             beta1=0.9,
             beta2=0.999,
-            weight_decay=0.0,
             eps=self._eps,
+            weight_decay=self._decay,
+            decoupled_weight_decay=True,
             amsgrad=False,
             maximize=False,
-            grad_scale=by,
         )
 
 
@@ -80,6 +107,7 @@ class Muon(Adam):
                 mean.lerp_(clipped, 1 - self.MOMENTUM)
                 direction = orthogonalize(clipped.lerp(mean, self.MOMENTUM).flatten(1))  # Nesterov
                 size = self.STEP * max(direction.shape) ** 0.5
+                self._shrink(kernel)
                 kernel.addcmul_(direction.reshape(kernel.shape), self.lr, value=-size)
 
 
@@ -101,11 +129,11 @@ class RMSProp(Optimizer):
     DECAY = 0.95
 
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
-        if divisor is not None:
-            torch._foreach_div_(gradients, divisor)
         for parameter, gradient, mean, square in zip(
             self._parameters, gradients, self._means, self._squares, strict=True
         ):
+            gradient = gradient if divisor is None else gradient.div_(divisor)
+            self._shrink(parameter)
             mean.lerp_(gradient, 1 - self.DECAY)
             square.mul_(self.DECAY).addcmul_(gradient, gradient, value=1 - self.DECAY)
             variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0)
@@ -119,5 +147,14 @@ def norm(gradients: list[Tensor]) -> Tensor:
     # On a CPU, a dot product is several times as fast as a norm.
     large = [g.flatten() for g in gradients if g.is_cpu and g.numel() >= LARGE_MATRIX]
     rest = [g for g in gradients if not g.is_cpu or g.numel() < LARGE_MATRIX]
-    sizes = [*torch._foreach_norm(rest), *(g.dot(g).sqrt() for g in large)]
-    return torch.linalg.vector_norm(torch.stack(sizes))
+    total = torch.nn.utils.get_total_norm(rest, foreach=True)
+    for gradient in large:
+        total = total.hypot(gradient.dot(gradient).sqrt())
+    return total
+
+
+def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
+    """The optimiser walks through both in the order of memory."""
+    if gradient.stride() == parameter.stride():
+        return gradient
+    return torch.empty_like(parameter).copy_(gradient)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 
@@ -12,8 +15,9 @@ from torch import Tensor
 class Values:
     """The return, as `n` weighted atoms. The scalar head has one atom, which is Q itself.
 
-    A network gives `[batch, actions, n]`. Choosing the action leaves `[batch, n]`, which can be
-    scaled and shifted by `[batch]` tensors: `reward + discount * values`.
+    A network gives `[batch, actions, n]`. Choosing the action leaves `[batch, n]`. Arithmetic with
+    numbers and tensors broadcasts as it would with `.q`, and moves every atom:
+    `reward + discount * values`.
     """
 
     atoms: Tensor
@@ -26,6 +30,12 @@ class Values:
         if self.log_probs is not None:
             return (self.atoms * self.log_probs.exp()).sum(-1)
         return self.atoms.squeeze(-1) if self.atoms.shape[-1] == 1 else self.atoms.mean(-1)
+
+    @property
+    def probs(self) -> Tensor:
+        if self.log_probs is None:
+            return torch.full_like(self.atoms, 1 / self.atoms.shape[-1])
+        return self.log_probs.exp()
 
     def at(self, action: Tensor) -> Values:
         """Q(s, a) for one action in each state."""
@@ -52,17 +62,55 @@ class Values:
         fields = (self.atoms, self.log_probs, self.fractions)
         return list(map(Values, *([None] * parts if f is None else f.chunk(parts) for f in fields)))
 
-    def __add__(self, shift: Tensor) -> Values:
-        return Values(self.atoms + shift.unsqueeze(-1), self.log_probs, self.fractions)
+    def detach(self) -> Values:
+        fields = (self.atoms, self.log_probs, self.fractions)
+        return Values(*(field if field is None else field.detach() for field in fields))  # type: ignore[arg-type]
 
-    def __mul__(self, scale: Tensor) -> Values:
-        return Values(self.atoms * scale.unsqueeze(-1), self.log_probs, self.fractions)
+    def clamp(self, min: float | None = None, max: float | None = None) -> Values:
+        return self._with(self.atoms.clamp(min, max))
+
+    def _with(self, atoms: Tensor) -> Values:
+        return Values(atoms, self.log_probs, self.fractions)
+
+    def _apply(self, operation: Callable[[Any, Any], Tensor], other: Operand) -> Values:
+        if isinstance(other, Values):
+            if self.log_probs is not None or other.log_probs is not None:
+                raise TypeError("C51's distributions cannot be combined. Use .q of one of them.")
+            return self._with(operation(self.atoms, other.atoms))
+        for_atoms = other.unsqueeze(-1) if isinstance(other, Tensor) else other
+        return self._with(operation(self.atoms, for_atoms))
+
+    def __add__(self, other: Operand) -> Values:
+        return self._apply(operator.add, other)
+
+    def __sub__(self, other: Operand) -> Values:
+        return self._apply(operator.sub, other)
+
+    def __rsub__(self, other: Operand) -> Values:
+        return -self + other
+
+    def __mul__(self, other: Operand) -> Values:
+        return self._apply(operator.mul, other)
+
+    def __truediv__(self, other: Operand) -> Values:
+        return self._apply(operator.truediv, other)
+
+    def __rtruediv__(self, other: Operand) -> Values:
+        return self._with(self.atoms.reciprocal()) * other
+
+    def __neg__(self) -> Values:
+        return self._with(-self.atoms)
 
     __radd__ = __add__
     __rmul__ = __mul__
+    __array_ufunc__ = None  # NumPy's numbers then leave the arithmetic to this class
 
     @classmethod
     def __torch_function__(cls, op: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
         # Without this, `tensor * values` gets to `__rmul__` by way of a slow C++ exception.
         reflected = {"add": cls.__add__, "mul": cls.__mul__}.get(op.__name__)
-        return reflected(args[1], args[0]) if reflected and not kwargs else NotImplemented
+        fits = reflected and not kwargs and isinstance(args[1], Values)
+        return reflected(args[1], args[0]) if reflected and fits else NotImplemented
+
+
+Operand = Values | Tensor | float

@@ -44,10 +44,11 @@ class AtariEnvs(VectorEnv):
         super().__init__(count, seed)
         options = _checked(OPTIONS | (options or {}))
         self._classic = protocol == "classic"
+        self.threads = min(threads, count)
         self.ale = AtariVectorEnv(
             roms()[game],
             count,
-            num_threads=min(threads, count),
+            num_threads=self.threads,
             autoreset_mode="SameStep",
             stack_num=STACK,
             img_height=frame_size,
@@ -60,8 +61,6 @@ class AtariEnvs(VectorEnv):
         actions = len(self.ale.ale.get_action_set())
         shape = (STACK, frame_size, frame_size)
         self.layout = Layout("image", shape, "uint8", actions, STACK, scale=1 / 255)
-        frames = options["max_num_frames_per_episode"]
-        self.shortest_time_limit = max(1, (frames - MAX_NOOPS) // FRAME_SKIP - 1)
         self.lives = np.zeros(count, np.int32)
         self._started = False
 

@@ -20,6 +20,15 @@ class Step(NamedTuple):
     ended: np.ndarray  # the episode is over, by termination or by a time limit
     final: np.ndarray  # the ended episode's last observation; other rows mean nothing
 
+    def check_finite(self, when: str) -> None:
+        """Stored, a NaN could lie unsampled until it had spoilt every checkpoint."""
+        seen = {"reward": self.reward}
+        if self.observation.dtype.kind == "f":
+            seen |= {"observation": self.observation, "last observation": self.final[self.ended]}
+        for name, values in seen.items():
+            if not np.isfinite(values).all():
+                raise FloatingPointError(f"The environment's {name} was not finite {when}.")
+
 
 class Episode(NamedTuple):
     env: int
@@ -34,7 +43,6 @@ class VectorEnv(ABC):
     observation_space: Space
     action_space: Space
     reseed_after: int  # an episode that ends after this many actions is followed by a seeded reset
-    shortest_time_limit = 1  # truncations in one environment are at least this far apart
 
     def __init__(self, count: int, seed: np.random.SeedSequence) -> None:
         self.count = count

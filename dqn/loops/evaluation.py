@@ -1,16 +1,13 @@
-"""Scoring a policy on environments of its own. Nothing here touches the training state."""
+"""Playing a policy on environments of its own, for an evaluation or a film."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from dqn.agent.exploration import epsilon_greedy
+from dqn.agent.exploration import Choice, Exploration, QValues, epsilon_greedy
 from dqn.envs.vector import Step, VectorEnv
-
-QValues = Callable[[np.ndarray], np.ndarray]  # encoded observations → [batch, actions]
-Choose = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 class Outcome(NamedTuple):
@@ -19,6 +16,15 @@ class Outcome(NamedTuple):
     capped: bool  # ended by `max_steps`
     predicted: float  # mean of Q(sₜ, aₜ) over the episode
     obtained: float  # mean of the discounted return from sₜ, on Q's reward scale
+
+
+class Moment(NamedTuple):
+    """What the policy is about to do, in the first environment that is still playing."""
+
+    step: int
+    score: float
+    q: np.ndarray  # [actions]
+    action: int | None  # None once the episode is over
 
 
 @dataclass
@@ -33,7 +39,7 @@ class _Trace:
 
 
 @dataclass
-class Evaluator:
+class Rollout:
     """Plays a fixed share of the episodes in each environment, so short ones are not favoured."""
 
     q_values: QValues
@@ -41,20 +47,24 @@ class Evaluator:
     clip_rewards: bool
     epsilon: float
     max_steps: int
-    choose: Choose | None = None  # a policy other than the greedy one
-    each_step: Callable[[], None] = field(default=lambda: None)
+    rule: Exploration = epsilon_greedy
+    outcomes: list[Outcome] = field(default_factory=list)  # once `play` has ended
 
-    def play(self, envs: VectorEnv, episodes: int, rng: np.random.Generator) -> list[Outcome]:
+    def play(self, envs: VectorEnv, episodes: int, rng: np.random.Generator) -> Iterator[Moment]:
+        """Pauses before each step. The environments must have been reset."""
         shares = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
         outcomes: list[list[Outcome]] = [[] for _ in shares]
         traces = [_Trace() for _ in shares]
-        envs.reset()
         while len(playing := shares.nonzero()[0]):
-            self.each_step()
+            seen, first = envs.observation[playing], traces[playing[0]]
+            choice = Choice(seen, envs.layout.actions, 0, self.epsilon, rng, self.q_values)
             actions = np.zeros(envs.count, np.int64)
-            actions[playing], predicted = self._act(envs.observation[playing], rng)
+            actions[playing] = chosen = self.rule(choice)
+            yield Moment(first.length, first.score, choice.q[0], int(chosen[0]))
             envs.send(actions)
             step, _ = envs.recv()
+            step.check_finite("in an evaluation")
+            predicted = choice.q[np.arange(len(playing)), chosen]
             for env, q in zip(playing.tolist(), predicted.tolist(), strict=True):
                 if outcome := self._follow(traces[env], q, step, env):
                     outcomes[env].append(outcome)
@@ -62,13 +72,7 @@ class Evaluator:
                     shares[env] -= 1
                     if shares[env] and not step.ended[env]:
                         envs.abandon(np.array([env]))
-        return [outcome for played in outcomes for outcome in played]
-
-    def _act(self, observation: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        q = self.q_values(observation)
-        chosen = q.argmax(1) if self.choose is None else self.choose(observation, rng)
-        actions = epsilon_greedy(lambda: chosen, len(q), q.shape[1], self.epsilon, rng)
-        return actions, q[np.arange(len(q)), actions]
+        self.outcomes = [outcome for played in outcomes for outcome in played]
 
     def _follow(self, trace: _Trace, q: float, step: Step, env: int) -> Outcome | None:
         """Add a step to the trace, and give the outcome if that was its last."""

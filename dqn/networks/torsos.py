@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 from torch import Tensor, nn
 
@@ -27,20 +28,35 @@ def network_name(settings: Agent, layout: Layout) -> str:
     return settings.network
 
 
-def hidden_width(settings: Agent, layout: Layout) -> int:
-    if settings.hidden == "auto":
-        return HIDDEN.get(network_name(settings, layout), 256)
-    return settings.hidden
+def hidden_widths(settings: Agent, layout: Layout) -> list[int]:
+    """Of all dense hidden layers."""
+    name, hidden = network_name(settings, layout), settings.hidden
+    if isinstance(hidden, list):
+        return hidden
+    width = HIDDEN.get(name, 256) if hidden == "auto" else hidden
+    return [width] * (2 if name == "mlp" else 1)
+
+
+def widths_after_torso(settings: Agent, layout: Layout) -> list[int]:
+    """An MLP's torso is all of its hidden layers but the last."""
+    widths = hidden_widths(settings, layout)
+    return widths[-1:] if network_name(settings, layout) == "mlp" else widths
+
+
+def dense_layers(inputs: int, widths: list[int]) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for before, width in pairwise([inputs, *widths]):
+        layers += [Dense(before, width), nn.ReLU(inplace=True)]
+    return layers
 
 
 def make_torso(settings: Agent, layout: Layout, own: TorsoFactory | None = None) -> nn.Module:
     name = network_name(settings, layout)
-    shape = (layout.states,) if layout.kind == "state" else layout.shape
     if own is not None:
-        return own(shape)
+        return own((layout.states,) if layout.kind == "state" else layout.shape)
     if name == "mlp":
-        first = Dense(math.prod(shape), hidden_width(settings, layout))
-        return nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True))
+        widths = hidden_widths(settings, layout)[:-1]
+        return nn.Sequential(nn.Flatten(), *dense_layers(layout.numbers, widths))
     if layout.kind != "image":
         raise BadInput(
             f"agent.network={name} needs images, and this environment gives a {layout.kind}. "

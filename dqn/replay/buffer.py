@@ -2,10 +2,12 @@
 
 Each vector step fills one row of a ring, with one slot for each environment. A slot holds the
 observation's newest frame and what was done there; the next observation is in the slot below.
-A time limit leaves a last observation on which nothing is done. Its frame goes in a side ring.
+A time limit leaves a last observation on which nothing is done. Its frame goes in a spare slot,
+after the ring. There are few of those, and more are made if they run out.
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,7 @@ _COLUMNS = {
     "age": torch.uint8,  # how many of the stack's older frames are of this episode
     "successor": torch.int64,  # the slot of the next observation's newest frame
 }
+FIRST_SPARE_SHARE = 1 / 64  # of the ring: enough for time limits of 64 steps or more
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,6 @@ class Ring:
 
     capacity: int
     envs: int
-    shortest_time_limit: int = 1
 
     @property
     def rows(self) -> int:
@@ -47,19 +49,16 @@ class Ring:
 
     @property
     def blank(self) -> int:
-        """The last slot. It holds the zero frame that pads an episode's first stacks."""
-        return self.size + self._side_rows * self.envs
+        """The slot after the ring. It holds the zero frame that pads an episode's first stacks."""
+        return self.size
 
     @property
-    def _side_rows(self) -> int:
-        return self.rows // self.shortest_time_limit + 2
+    def first_slots(self) -> int:
+        """What a store holds at the start: the ring, the blank and some spare slots."""
+        return self.size + 1 + int(self.size * FIRST_SPARE_SHARE) + self.envs
 
     def start(self, row: int) -> int:
         return row % self.rows * self.envs
-
-    def side_start(self, row: int) -> int:
-        """Rows closer than the shortest time limit share a side row: at most one needs it."""
-        return self.size + row // self.shortest_time_limit % self._side_rows * self.envs
 
 
 class ReplayBuffer:
@@ -88,8 +87,17 @@ class ReplayBuffer:
         self._back = torch.arange(layout.stack - 1, -1, -1, device=device)
         self._powers = (gamma ** torch.arange(n_step + 1, dtype=torch.float64)).float().to(device)
         blank = np.zeros((1, *layout.frame_shape), layout.dtype)
-        store.write(ring.blank, torch.from_numpy(blank))
+        store.write(ring.blank, blank)
         self.row_bytes = blank.nbytes * ring.envs
+        self._spare_in_use: deque[tuple[int, int]] = deque()  # rows and their slots, oldest first
+        self._spare_freed: list[int] = []
+        self._next_spare = ring.blank + 1
+
+    def put_example(self, observation: np.ndarray) -> None:
+        """Let the empty replay be sampled: it gives one made-up transition from `observation`."""
+        self.store.write(0, self._newest_frame(observation[:1]))
+        for name, column in self._data.items():
+            column[0].fill_(TERMINAL if name == "end" else 0)
 
     @property
     def sampleable_rows(self) -> range:
@@ -104,7 +112,7 @@ class ReplayBuffer:
 
     def add(
         self,
-        observation: Tensor,
+        observation: np.ndarray,
         action: np.ndarray,
         reward: np.ndarray,
         terminal: np.ndarray,
@@ -115,9 +123,7 @@ class ReplayBuffer:
         row, ring, before = self.written, self.ring, self.sampleable_rows
         start = ring.start(row)
         self.store.write(start, self._newest_frame(observation))
-        if ring.shortest_time_limit == 1 and row >= ring.rows:
-            stale = ring.side_start(row - ring.rows)
-            self.store.discard(range(stale, stale + ring.envs))
+        self._free_spare_slots(before_row=row + 1 - ring.rows)
         successor = ring.start(row + 1) + self._envs
         values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
         for column, value in zip(self._data.values(), values, strict=True):
@@ -125,20 +131,42 @@ class ReplayBuffer:
         self.written += 1
         self._age = np.minimum(self._age + 1, self._layout.stack - 1)
         if ended.any():
-            self.end_episodes(ended, terminal, final)
+            self._end_episodes(ended, terminal, final)
         self._publish(before)
 
-    def end_episodes(self, ended: np.ndarray, terminal: np.ndarray, final: np.ndarray) -> None:
+    def _end_episodes(self, ended: np.ndarray, terminal: np.ndarray, final: np.ndarray) -> None:
         """The newest step was the last of these episodes."""
         self._age[ended] = 0
         row = self.written - 1
         for env in (ended & ~terminal).nonzero()[0].tolist():
-            slot, side = self.ring.start(row) + env, self.ring.side_start(row) + env
-            self.store.write(side, self._newest_frame(torch.from_numpy(final[env : env + 1])))
-            self._data["end"][slot].clamp_(min=TRUNCATED)
-            self._data["successor"][slot].fill_(side)
+            slot, spare = self.ring.start(row) + env, self._take_spare_slot(row)
+            self.store.write(spare, self._newest_frame(final[env : env + 1]))
+            self._data["end"][slot].fill_(TRUNCATED)
+            self._data["successor"][slot].fill_(spare)
 
-    def _newest_frame(self, observation: Tensor) -> Tensor:
+    def cut_episodes(self, envs: np.ndarray, observation: np.ndarray) -> None:
+        """End these environments' episodes at `observation`, unless the newest step ended them."""
+        if self.written:
+            start = self.ring.start(self.written - 1)
+            has_ended = self._data["end"][start : start + self.ring.envs].cpu().numpy() != GOES_ON
+            self._end_episodes(envs, has_ended, observation)
+
+    def _take_spare_slot(self, row: int) -> int:
+        if self._spare_freed:
+            slot = self._spare_freed.pop()
+        else:
+            slot, self._next_spare = self._next_spare, self._next_spare + 1
+            if slot == self.store.slots:
+                spare = slot - self.ring.blank
+                self.store.grow(slot + spare // 2 + 1)
+        self._spare_in_use.append((row, slot))
+        return slot
+
+    def _free_spare_slots(self, before_row: int) -> None:
+        while self._spare_in_use and self._spare_in_use[0][0] < before_row:
+            self._spare_freed.append(self._spare_in_use.popleft()[1])
+
+    def _newest_frame(self, observation: np.ndarray) -> np.ndarray:
         return observation[:, -self._layout.frame_shape[0] :]
 
     def _publish(self, before: range) -> None:
@@ -224,6 +252,13 @@ class ReplayBuffer:
 
     def restore(self, rows: range, saved: dict[str, np.ndarray]) -> None:
         """Take back what `export` gave, oldest rows first, and then call `load_state_dict`."""
+        # Spare slots are dealt out afresh. Rows that are restored again give theirs up first.
+        while self._spare_in_use and self._spare_in_use[-1][0] >= rows.start:
+            self._spare_freed.append(self._spare_in_use.pop()[1])
+        self._free_spare_slots(before_row=rows.stop - self.ring.rows)
+        saved = saved | {"successor": saved["successor"].copy()}
+        for index in (saved["successor"] >= self.ring.size).nonzero()[0].tolist():
+            saved["successor"][index] = self._take_spare_slot(rows.start + index // self.ring.envs)
         slots = self._slots(rows.start, rows.stop)
         for name, column in self._data.items():
             column[slots] = torch.from_numpy(saved[name]).to(self.device)
@@ -232,8 +267,8 @@ class ReplayBuffer:
         self.store.restore(self._frame_slots(rows, saved["successor"]), blocks)
 
     def _frame_slots(self, rows: range, successor: np.ndarray) -> list[int]:
-        side = successor[successor >= self.ring.size]
-        return self._slots(rows.start, rows.stop).tolist() + side.tolist()
+        spare = successor[successor >= self.ring.size]
+        return self._slots(rows.start, rows.stop).tolist() + spare.tolist()
 
     def tensors(self) -> dict[str, Tensor]:
         """What an update changes."""

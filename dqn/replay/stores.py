@@ -14,15 +14,16 @@ from dqn.layout import Layout
 
 class FrameStore(Protocol):
     device: torch.device
+    slots: int
 
-    def write(self, first: int, frames: Tensor) -> None:
+    def write(self, first: int, frames: np.ndarray) -> None:
         """Put `frames` into consecutive slots."""
 
     def read(self, slots: Tensor) -> Tensor:
         """The frames in `slots`, as `[*slots.shape, *frame_shape]`."""
 
-    def discard(self, slots: Iterable[int]) -> None:
-        """These slots will be written before they are read again."""
+    def grow(self, slots: int) -> None:
+        """Make room for this many slots in all."""
 
     def export(self, slots: list[int]) -> list[bytes]:
         """The frames as LZ4 blocks, which either store can take back."""
@@ -30,8 +31,8 @@ class FrameStore(Protocol):
     def restore(self, slots: list[int], blocks: list[bytes]) -> None: ...
 
 
-def compress(frames: Tensor) -> list[bytes]:
-    return [lz4.block.compress(frame) for frame in frames.cpu().contiguous().numpy()]
+def compress(frames: np.ndarray) -> list[bytes]:
+    return [lz4.block.compress(frame) for frame in np.ascontiguousarray(frames)]
 
 
 def _assemble(frames: Iterable[bytes], layout: Layout) -> Tensor:
@@ -44,20 +45,27 @@ class RawStore:
 
     def __init__(self, slots: int, layout: Layout, device: torch.device) -> None:
         self.device, self._layout = device, layout
-        dtype = getattr(torch, layout.dtype)
-        self._frames = torch.empty((slots, *layout.frame_shape), dtype=dtype, device=device)
+        self._allocate(slots)
 
-    def write(self, first: int, frames: Tensor) -> None:
+    def _allocate(self, slots: int) -> None:
+        self.slots, dtype = slots, getattr(torch, self._layout.dtype)
+        shape = (slots, *self._layout.frame_shape)
+        self._frames = torch.empty(shape, dtype=dtype, device=self.device)
+
+    def write(self, first: int, frames: np.ndarray) -> None:
         self._frames[first : first + len(frames)] = upload(frames, self.device)
 
     def read(self, slots: Tensor) -> Tensor:
         return self._frames.index_select(0, slots.view(-1)).unflatten(0, slots.shape)
 
-    def discard(self, slots: Iterable[int]) -> None:
-        """A tensor has nothing to free."""
+    def grow(self, slots: int) -> None:
+        """By way of the host, because a GPU may have no room for both sizes at once."""
+        self._frames = kept = self._frames.cpu()
+        self._allocate(slots)
+        self._frames[: len(kept)] = kept
 
     def export(self, slots: list[int]) -> list[bytes]:
-        return compress(self.read(upload(np.array(slots, np.int64), self.device)))
+        return compress(self.read(upload(np.array(slots, np.int64), self.device)).cpu().numpy())
 
     def restore(self, slots: list[int], blocks: list[bytes]) -> None:
         frames = _assemble(map(lz4.block.decompress, blocks), self._layout)
@@ -69,11 +77,11 @@ class LZ4Store:
 
     device = torch.device("cpu")
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, slots: int, layout: Layout) -> None:
+        self.slots, self._layout = slots, layout
         self._blocks: dict[int, bytes] = {}
 
-    def write(self, first: int, frames: Tensor) -> None:
+    def write(self, first: int, frames: np.ndarray) -> None:
         self._blocks.update(enumerate(compress(frames), first))
 
     def read(self, slots: Tensor) -> Tensor:
@@ -82,9 +90,8 @@ class LZ4Store:
         frames = {slot: lz4.block.decompress(self._blocks[slot]) for slot in set(wanted)}
         return _assemble(map(frames.__getitem__, wanted), self._layout).unflatten(0, slots.shape)
 
-    def discard(self, slots: Iterable[int]) -> None:
-        for slot in slots:
-            self._blocks.pop(slot, None)
+    def grow(self, slots: int) -> None:
+        self.slots = slots
 
     def export(self, slots: list[int]) -> list[bytes]:
         return [self._blocks[slot] for slot in slots]

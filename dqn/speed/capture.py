@@ -1,55 +1,33 @@
-"""Running a tensor-only function from a recording, once that has matched the eager function."""
+"""Running a tensor-only function from a recording, once that has matched the plain function."""
 
-import gc
-import logging
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from dqn.device import random_state, set_random_state
+from dqn.speed.shortcut import Shortcut
 
-logger = logging.getLogger(__name__)
 
-Recorder = Callable[[Callable[[], Tensor]], tuple[Callable[[], None], Tensor]]
+class Recording(NamedTuple):
+    replay: Callable[[], None]
+    output: Tensor  # each replay leaves its result here
+
+
+Recorder = Callable[[Callable[[], Tensor]], Recording]
 
 
 class NotWorthRecording(Exception):
     """The function is as fast without."""
 
 
-def record_cuda_graph(call: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-    """A function that replays `call`, and the tensor in which each replay leaves its result."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    generator = torch.cuda.default_generators[torch.cuda.current_device()]
-    spare = generator.clone_state()
-    torch.cuda.synchronize()
-    collecting = gc.isenabled()
-    gc.disable()  # freeing an earlier run's graph during a capture would invalidate it
-    try:
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # libraries make their workspaces on a stream's first calls
-                call()
-            with torch.cuda.graph(graph, stream=stream):
-                output = call()
-    except RuntimeError:
-        generator.graphsafe_set_state(spare)  # a failed capture leaves its generator unusable
-        raise
-    finally:
-        if collecting:
-            gc.enable()
-        torch.cuda.synchronize()
-    return graph.replay, output
-
-
-class Captured:
+class Captured(Shortcut):
     """Stands in for `function`, whose inputs keep their shapes and which changes only `state`.
 
-    The first call records it and compares one replay with one eager call. Neither leaves a trace.
+    The first call records it and compares one replay with one plain call. Neither leaves a trace.
+    It is recorded again whenever `version` gives another value.
     """
-
-    # A failed recording replaces the random generator's state, which earlier graphs draw from.
-    failed_recordings = 0
 
     def __init__(
         self,
@@ -58,28 +36,31 @@ class Captured:
         state: Iterable[Tensor],
         device: torch.device,
         record: Recorder,
+        version: Callable[[], object] = lambda: None,
     ) -> None:
-        self._name, self._function, self._state = name, function, list(state)
-        self._device, self._record = device, record
-        self._inputs: list[Tensor] | None = None
-        self._replay: Callable[[], None] | None = None
-
-    @property
-    def active(self) -> bool:
-        return self._replay is not None and self._recorded_after == Captured.failed_recordings
+        super().__init__(name)
+        self._function, self._state = function, list(state)
+        self._device, self._record, self._version = device, record, version
+        self._inputs: list[Tensor] = []
+        self._recording: Recording | None = None
+        self._recorded_version = version()
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        if self._inputs is None:
-            self._inputs = [tensor.clone() for tensor in inputs]
-            self._capture(self._inputs)
-        if self._replay is None or not self.active:
+        if self._recorded_version != (version := self._version()):
+            self._recorded_version, self._recording, self.checked = version, None, False
+        if self.active and not self.checked:
+            self._check(inputs)
+        if self._recording is None:
             return self._function(*inputs)
+        return self._replay(self._recording, inputs)
+
+    def _replay(self, recording: Recording, inputs: tuple[Tensor, ...]) -> Tensor:
         for static, tensor in zip(self._inputs, inputs, strict=True):
             static.copy_(tensor)
-        self._replay()
-        return self._output
+        recording.replay()
+        return recording.output
 
-    def _capture(self, inputs: list[Tensor]) -> None:
+    def _check(self, inputs: tuple[Tensor, ...]) -> None:
         saved, rng = [tensor.clone() for tensor in self._state], random_state(self._device)
 
         def rewind() -> None:
@@ -88,20 +69,23 @@ class Captured:
             set_random_state(rng, self._device)
 
         expected = [tensor.clone() for tensor in (self._function(*inputs), *self._state)]
+        recording, self._recording = self._recording, None
         try:
-            Captured.failed_recordings += 1  # until it is known to have worked
-            replay, self._output = self._record(lambda: self._function(*inputs))
-            Captured.failed_recordings -= 1
-            self._recorded_after = Captured.failed_recordings
+            if recording is None:
+                self._inputs = [tensor.clone() for tensor in inputs]
+                recording = self._record(lambda: self._function(*self._inputs))
             rewind()
-            replay()
-            for found, wanted in zip((self._output, *self._state), expected, strict=True):
-                if not torch.allclose(found, wanted, rtol=1e-4, atol=1e-7, equal_nan=True):
-                    raise RuntimeError("its result differs from the eager one")
-            self._replay = replay
+            found = (self._replay(recording, inputs), *self._state)
+            if all(map(_close, found, expected)):
+                self._recording, self.checked = recording, True
+            else:
+                self.step_aside()
         except NotWorthRecording:
-            Captured.failed_recordings -= 1
-        except RuntimeError as error:
-            cause = str(error).partition("\n")[0]
-            logger.warning("Capturing %s failed: %s. Running eagerly.", self._name, cause)
+            self.active = False
+        except (RuntimeError, AttributeError) as error:  # the second, if PyTorch's insides change
+            self.step_aside(str(error).partition("\n")[0].removesuffix("."))
         rewind()
+
+
+def _close(found: Tensor, wanted: Tensor) -> bool:
+    return torch.allclose(found, wanted, rtol=1e-4, atol=1e-7, equal_nan=True)

@@ -18,30 +18,79 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dqn.layout import Layout
-from dqn.networks.inputs import Inputs
-from dqn.networks.layers import Conv
+from dqn.agent.network import QNetwork
+from dqn.networks.layers import Conv, FlattenPixels
+from dqn.speed.shortcut import Shortcut, agree
 
 FEWEST_IMAGES = 8
 MOST_CHANGED = 0.4  # share of a layer's blocks; above it the plain layer is faster
 WORD = 4  # pixels that are compared as one int32
 
 
-def fits(torso: nn.Module, layout: Layout) -> bool:
-    """True for the Nature and 2013 networks, on bytes that divide into blocks."""
-    first = next(torso.children())
-    strided = isinstance(first, Conv) and first.stride == (WORD, WORD)
-    return strided and layout.dtype == "uint8" and not any(s % WORD for s in layout.shape[1:])
+def applies(network: QNetwork) -> bool:
+    """To exactly the layers of the Nature and 2013 networks, on bytes that divide into blocks."""
+    layout, layers = network.layout, list(network.torso.children())
+    kinds = [Conv, nn.ReLU] * (len(layers) // 2) + [FlattenPixels]
+    if type(network.torso) is not nn.Sequential or list(map(type, layers)) != kinds:
+        return False
+    convs = [layer for layer in layers if isinstance(layer, Conv)]
+    return (
+        not network.uses_bfloat16
+        and layout.dtype == "uint8"
+        and not any(side % WORD for side in layout.shape[1:])
+        and [conv.stride for conv in convs[:1]] == [(WORD, WORD)]
+        and all(c.padding == (0, 0) and c.kernel_size[0] % c.stride[0] == 0 for c in convs)
+    )
 
 
-def features(torso: nn.Module, inputs: Inputs, images: Tensor) -> Tensor:
-    """`torso(inputs(images))`, for a torso of convolutions that each have a ReLU."""
-    if len(images) < FEWEST_IMAGES:
-        return torso(inputs(images))
-    images = images.contiguous()
+class SparseConvolutions(Shortcut):
+    """Wraps a network's `features`."""
+
+    def __init__(self, network: QNetwork) -> None:
+        super().__init__("sparse convolutions")
+        self._network, self._plain = network, network.features
+
+    def __call__(self, images: Tensor, deterministic: bool = False) -> Tensor:
+        fits = len(images) >= FEWEST_IMAGES and images.dtype == torch.uint8 and not deterministic
+        if fits and self.active and not self.checked:
+            self._check(images[0])
+        if fits and self.active:
+            found = features(self._network, images)
+            if found is not None:
+                return found
+        return self._plain(images, deterministic)
+
+    @torch.enable_grad()
+    def _check(self, image: Tensor) -> None:
+        """On copies of `image` that differ in so few pixels that every layer takes this path."""
+        self.checked = True
+        images = image.repeat(FEWEST_IMAGES, 1, 1, 1)
+        for index in (1, 2):
+            images[index, :, index :: image.shape[1] // 2, index] ^= 0x80
+        trained = [p for p in self._network.torso.parameters() if p.requires_grad]
+
+        def with_gradients(found: Tensor | None) -> list[Tensor]:
+            if found is None or not trained:
+                return [] if found is None else [found]
+            return [
+                found,
+                *torch.autograd.grad(found.square().sum(), trained, materialize_grads=True),
+            ]
+
+        with torch.random.fork_rng(devices=[]):
+            plain = with_gradients(self._plain(images))
+        sparse = with_gradients(features(self._network, images))
+        # Rounding can put a ReLU's input on the other side of 0, which shows in the gradients.
+        if not all(map(agree, sparse, plain, [1e-4] + [1e-2] * len(trained))):
+            self.step_aside()
+
+
+def features(network: QNetwork, images: Tensor) -> Tensor | None:
+    """`network.features(images)`, or None where too much differs for this to be faster."""
+    torso, inputs, images = network.torso, network.inputs, images.contiguous()
     background, changed = _find_changes(images)
     if changed.mean() > MOST_CHANGED:
-        return torso(inputs(images))
+        return None
 
     convs = [layer for layer in torso.children() if isinstance(layer, Conv)]
     first, done = convs[0], 1

@@ -14,16 +14,15 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from dqn.speed.capture import NotWorthRecording
+from dqn.speed.capture import NotWorthRecording, Recording
 
 MOST_BYTES = 2**25  # of buffers; a larger function is bound by arithmetic and memory
 aten = torch.ops.aten
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
-def record_tape(call: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-    """A function that replays `call`, and the tensor in which each replay leaves its result."""
-    with _Tape() as tape:
+def record_tape(call: Callable[[], Tensor], most_bytes: float = MOST_BYTES) -> Recording:
+    with _Tape(most_bytes) as tape:
         output = call()
 
     @torch.inference_mode()
@@ -31,14 +30,14 @@ def record_tape(call: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]
         for kernel in tape.kernels:
             kernel()
 
-    return replay, output
+    return Recording(replay, output)
 
 
 class _Tape(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: float) -> None:
         super().__init__()
         self.kernels: list[Callable[[], object]] = []
-        self._bytes = 0
+        self._bytes, self._most_bytes = 0, most_bytes
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -56,7 +55,7 @@ class _Tape(TorchDispatchMode):
             self.kernels.append(_again(op, *frozen))
             if not op._schema.is_mutable:
                 self._bytes += sum(tensor.nbytes for tensor in frozen[2] if tensor is not None)
-            if self._bytes > MOST_BYTES:
+            if self._bytes > self._most_bytes:
                 raise NotWorthRecording
         return result
 

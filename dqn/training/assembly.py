@@ -23,4 +23,4 @@ def make_training(
     machine.tune_runtime()
     from dqn.training.deep import DeepTraining
 
-    return DeepTraining(config, code, cleanup)
+    return DeepTraining(config, code, cleanup, earlier or {})

@@ -1,8 +1,6 @@
-"""Assembling a deep agent from a configuration."""
+"""Assembling a deep agent and its environments from a configuration."""
 
 import gc
-import logging
-import math
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,107 +10,178 @@ import numpy as np
 import torch
 
 from dqn import machine
+from dqn.agent.actor import Actor
 from dqn.agent.learner import Learner
+from dqn.agent.losses import choose_loss
+from dqn.agent.replay_agent import ReplayAgent
+from dqn.config.parts import check_parts, own_parts
 from dqn.config.user_code import UserCode
-from dqn.device import choose_bfloat16, choose_device
+from dqn.device import (
+    choose_bfloat16,
+    choose_device,
+    is_out_of_memory,
+    random_state,
+    set_random_state,
+)
 from dqn.envs.gym import GymEnvs
-from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
-from dqn.layout import Layout
-from dqn.loops.replay import Trainer
-from dqn.networks.torsos import hidden_width, network_name
-from dqn.replay.buffer import ReplayBuffer, Ring
-from dqn.replay.priorities import Priorities
-from dqn.replay.stores import FrameStore, LZ4Store, RawStore, compress
-from dqn.settings import LOSSES, TARGETS, Agent, Config
-from dqn.speed.capture import Recorder, record_cuda_graph
-from dqn.speed.tape import record_tape
-from dqn.training import networks
+from dqn.loops import replay as loop
+from dqn.networks.torsos import network_name
+from dqn.randomness import seed_globals
+from dqn.settings import Config
+from dqn.text import counted
+from dqn.training import networks, numerics, rehearsal
 from dqn.training.base import Episode, Training
 from dqn.training.environments import make_envs
+from dqn.training.parts import Parts
+from dqn.training.placement import HOST, Placement, make_replay, place_replay
 from dqn.training.policy import Policy, read_weights
+
+try:
+    from dqn.speed.shortcuts import Shortcuts
+    from dqn.speed.threads import useful_threads
+
+    HAS_SPEED = True
+except ImportError:  # the plain path needs nothing of that package
+    HAS_SPEED = False
 
 if TYPE_CHECKING:
     from tabular.truth import Truth
 
-logger = logging.getLogger(__name__)
-
-SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
-BLOCK_BYTES = 120  # Python's own memory for one compressed frame
-GPU_SHARE = 0.75  # of a GPU's memory that raw frames may take
-PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
-FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinders the emulators
 MOST_STATES_COMPARED = 10_000
 
 
 class DeepTraining(Training):
-    def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
-        self.config, settings = config, config.agent
-        device = choose_device(config.device)
-        if device.type == "cuda":
-            gc.collect()  # an earlier run of this process may still hold its replay
-        env_seed, exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
+    def __init__(
+        self, config: Config, code: UserCode, cleanup: ExitStack, earlier: dict[str, Any]
+    ) -> None:
+        self.config, self._code = config, code
+        check_parts(config, code)
+        self.device = choose_device(config.device)
+        env_seed, self._exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
         cores = machine.cores_for(config.threads)
-        envs = make_envs(config, code, config.num_envs, env_seed, cores)
-        cleanup.callback(envs.close)
-
-        name = network_name(settings, envs.layout)
-        threads = cores
-        if config.threads == "auto":
-            threads = _useful_threads(settings, envs.layout, device, cores)
-        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(threads)
-        if device.type == "cuda":
-            cleanup.enter_context(torch.cuda.device(device))
-            cleanup.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
-        torch.manual_seed(config.seed)
-        bfloat16 = choose_bfloat16(config.precision, name, device)
-        network = networks.make_network(settings, envs.layout, code, True, bfloat16).to(device)
-        learner = Learner(network, settings, code.find("agent.target", settings.target))
-
+        self.envs = make_envs(config, code, config.num_envs, env_seed, cores)
+        cleanup.callback(self.envs.close)
+        self._prepare_torch(cores, cleanup)
         try:
-            envs.reset()
+            self.envs.reset()
+        except BadInput:
+            raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise BadInput(f"env={config.env} cannot be reset: {cause}") from error
-        self.replay = make_replay(settings, envs, device)
-        record = _recorder(config, name, device)
-        self.trainer = Trainer(envs, learner, self.replay, settings, exploration_seed, record)
+
+        # Sampling draws from the generator of the replay's device, so a resume keeps its place.
+        began_on_host = earlier.get("replay_device") == "cpu" and earlier.get("device") != "cpu"
+        self._fit_into_memory("the run began with it there" if began_on_host else "")
         self.policy.describe_spaces()  # refuses now what could not be saved later
-        kernels = torch.backends.cpu.get_cpu_capability()
         self.machine = {
-            "device": str(device),
-            "hardware": torch.cuda.get_device_name(device)
-            if device.type == "cuda"
-            else f"{machine.processor()} ({kernels})",
-            "precision": "bfloat16" if bfloat16 else "float32",
-            "threads": threads,
-            "replay_device": str(self.replay.device),
+            "device": str(self.device),
+            "hardware": _hardware(self.device),
+            "precision": "bfloat16" if self._bfloat16 else "tf32" if self._tf32 else "float32",
+            "threads": torch.get_num_threads(),
+            "replay_device": str(self._placement.device),
+            "shortcuts": ", ".join(self.shortcuts.in_use() if self.shortcuts else []) or "none",
         }
+
+    def _prepare_torch(self, cores: int, cleanup: ExitStack) -> None:
+        config, device, layout = self.config, self.device, self.envs.layout
+        if config.threads == "auto":
+            cores = machine.torch_cores(cores)
+            cores = useful_threads(config.agent, layout, device, cores) if HAS_SPEED else cores
+        numerics.set_threads(cores, cleanup)
+        name = network_name(config.agent, layout)
+        self._bfloat16 = choose_bfloat16(config.precision, name, device)
+        self._tf32: list[str] = []
+        if device.type == "cuda":
+            gc.collect()  # an earlier run of this process may still hold its replay
+            cleanup.enter_context(torch.cuda.device(device))
+            allowed = numerics.prepare_cuda(config.precision, cleanup)
+            if torch.cuda.get_device_capability(device) >= (8, 0):  # older cards have no TF32
+                self._tf32 = [kind for kind in allowed if (name, kind) != ("mlp", "convolutions")]
+        if {*own_parts(config.agent)} - {"exploration"}:
+            numerics.prefer_deterministic_kernels(cleanup)
+
+    def _fit_into_memory(self, host_because: str) -> None:
+        settings = self.config.agent
+        placement = place_replay(settings, self.envs, self.device, host_because)
+        try:
+            return self._assemble(placement)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if placement.device == HOST or settings.replay.store != "auto":
+            beside = "" if placement.device == HOST else ", or set agent.replay.store=auto"
+            raise BadInput(
+                f"An update does not fit into the memory of {self.device}. "
+                f"{rehearsal.ADVICE.removesuffix('.')}{beside}."
+            )
+        for name in ("agent", "replay", "shortcuts"):
+            vars(self).pop(name, None)
+        gc.collect()
+        self._fit_into_memory("an update does not fit beside it on the GPU")
+
+    def _assemble(self, placement: Placement) -> None:
+        settings, self._placement = self.config.agent, placement
+        seed_globals(self.config.seed)
+        torch.manual_seed(self.config.seed)
+        network = networks.make_network(settings, self.envs.layout, self._code, self._bfloat16)
+        network.to(self.device)
+        self._parts = parts = Parts(settings, self._code, network)
+        loss = choose_loss(settings, parts.loss, network.normalizer)
+        learner = Learner(network, settings, parts.target, loss, parts.auxiliary)
+        actor = Actor(network, parts.exploration, np.random.default_rng(self._exploration_seed))
+        self.replay = make_replay(settings, self.envs, placement)
+        self.agent = ReplayAgent(settings, actor, learner, self.replay)
+        self.shortcuts = None
+        if self.config.capture and HAS_SPEED:
+            self.shortcuts = Shortcuts(self.agent, parts.own, parts.opaque)
+        self.unrepeatable = rehearsal.rehearse(self.agent, parts, self.envs.observation)
+        if self.shortcuts:
+            self.shortcuts.check_again()
+
+    def describe(self) -> str:
+        facts = self.machine
+        precision = "bfloat16" if self._bfloat16 else "float32"
+        if self.device.type == "cuda":
+            precision += f" with TF32 {' and '.join(self._tf32)}" if self._tf32 else " without TF32"
+        if self.device.type != "cuda":
+            why_not: str | None = "this is a CPU"
+        elif self.shortcuts is None:
+            why_not = "shortcuts are off"
+        else:
+            why_not = self.shortcuts.why_no_graphs()
+        return (
+            f"Device: {facts['device']}, {facts['hardware']}; {precision}; "
+            f"{counted(facts['threads'], 'thread')}.\n"
+            f"Replay: {self._placement}.\n"
+            f"Shortcuts: {facts['shortcuts']}. "
+            f"CUDA graphs: {f'no, because {why_not}' if why_not else 'yes'}."
+        )
 
     @property
     def steps(self) -> int:
-        return self.trainer.steps
+        return self.agent.steps
 
     @property
     def updates(self) -> int:
-        return self.trainer.updates
+        return self.agent.updates
 
     def advance(self, until: int) -> list[Episode]:
-        finished = self.trainer.step()
+        finished = loop.step(self.agent, self.envs)
         return [Episode(self.steps, episode.score, episode.length) for episode in finished]
 
     def metrics(self) -> dict[str, float]:
-        metrics = self.trainer.metrics()
+        metrics = self.agent.metrics()
         if self._truth is not None:
             states = np.arange(self._truth.mdp.states)[:, None]
-            figures = self._truth.compare(networks.q_values(self.trainer.learner.online, states))
+            figures = self._truth.compare(networks.q_values(self.agent.learner.online, states))
             metrics |= {f"truth/{name}": value for name, value in figures.items()}
         return metrics
 
     @cached_property
     def _truth(self) -> "Truth | None":
-        envs, settings = self.trainer.envs, self.config.agent
+        envs, settings = self.envs, self.config.agent
         if not isinstance(envs, GymEnvs) or not 0 < envs.layout.states <= MOST_STATES_COMPARED:
             return None
         import tabular
@@ -122,85 +191,46 @@ class DeepTraining(Training):
 
     @property
     def policy(self) -> Policy:
-        envs, q_values = self.trainer.envs, partial(networks.q_values, self.trainer.learner.online)
+        envs, q_values = self.envs, partial(networks.q_values, self.agent.learner.online)
         return Policy(self.config, envs.observation_space, envs.action_space, q_values)
 
     def weights(self) -> dict[str, np.ndarray]:
-        return networks.weights_of(self.trainer.learner.online)
+        return networks.weights_of(self.agent.learner.online)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.trainer.state_dict()
+        generators = {device.type: random_state(device).numpy() for device in (self.device, HOST)}
+        others = {"envs": self.envs.state_dict(), "parts": self._parts.state_dict()}
+        return self.agent.state_dict() | others | {"torch_rng": generators}
 
     def begin(self, state: dict[str, Any] | None) -> bool:
-        if state is not None:
-            return self.trainer.load_state_dict(state)
-        if source := self.config.agent.warm_start:
-            weights = read_weights(Path(source).expanduser())[0]
-            network, settings = self.trainer.learner.online, self.config.agent
-            networks.set_weights(network, weights, f"agent.warm_start={source}")
-            if settings.head == "c51" and settings.v_min != "auto":
-                low, high = weights["head.support"][[0, -1]]
-                if not np.allclose([low, high], [settings.v_min, settings.v_max]):
-                    raise BadInput(
-                        f"agent.warm_start={source} has atoms from {low:g} to {high:g}, and its "
-                        "weights mean nothing on others. Set agent.v_min and agent.v_max to those."
-                    )
-            self.trainer.learner.sync_target()
-        return True
+        if state is None:
+            if self.config.agent.warm_start:
+                self._warm_start(self.config.agent.warm_start)
+            return True
+        self.agent.load_state_dict(state)
+        self._parts.load_state_dict(state.get("parts", {}))
+        lost = self.envs.load_state_dict(state["envs"])
+        if lost.any():
+            self.agent.replay.cut_episodes(lost, state["envs"]["observation"])
+        for device in (self.device, HOST):
+            if device.type in state["torch_rng"]:
+                set_random_state(torch.from_numpy(state["torch_rng"][device.type]), device)
+        return not lost.any()
+
+    def _warm_start(self, source: str) -> None:
+        weights, settings = read_weights(Path(source).expanduser())[0], self.config.agent
+        networks.set_weights(self.agent.learner.online, weights, f"agent.warm_start={source}")
+        if settings.head == "c51" and settings.v_min != "auto":
+            low, high = weights["head.support"][[0, -1]]
+            if not np.allclose([low, high], [settings.v_min, settings.v_max]):
+                raise BadInput(
+                    f"agent.warm_start={source} has atoms from {low:g} to {high:g}, and its "
+                    "weights mean nothing on others. Set agent.v_min and agent.v_max to those."
+                )
+        self.agent.learner.sync_target()
 
 
-def _useful_threads(settings: Agent, layout: Layout, device: torch.device, cores: int) -> int:
-    name, width = network_name(settings, layout), hidden_width(settings, layout)
-    inputs = layout.states or math.prod(layout.shape)
-    if name == "mlp":
-        products = settings.batch_size * width * (width + inputs)
-        return min(cores, max(1, products // PRODUCTS_PER_THREAD))
-    small = name == "dqn2013" and settings.batch_size * inputs < FEW_PIXELS
-    return 1 if small and device.type == "cpu" else cores
-
-
-def _recorder(config: Config, network: str, device: torch.device) -> Recorder | None:
-    if not config.capture:
-        return None
+def _hardware(device: torch.device) -> str:
     if device.type == "cuda":
-        return record_cuda_graph
-    # Convolutions are bound by arithmetic, and users' functions are free to do more than compute.
-    built_in = config.agent.loss in LOSSES and config.agent.target in TARGETS
-    return record_tape if network == "mlp" and built_in else None
-
-
-def make_replay(settings: Agent, envs: VectorEnv, device: torch.device) -> ReplayBuffer:
-    ring, store = _make_store(settings, envs, device)
-    priorities = None
-    if settings.replay.prioritized:
-        priorities = Priorities(ring.size, settings.replay.alpha, store.device)
-    return ReplayBuffer(ring, envs.layout, store, settings.gamma, settings.horizon, priorities)
-
-
-def _make_store(settings: Agent, envs: VectorEnv, device: torch.device) -> tuple[Ring, FrameStore]:
-    layout, capacity, choice = envs.layout, settings.replay.capacity, settings.replay.store
-    frames = torch.from_numpy(envs.observation[:, -layout.frame_shape[0] :])
-    ring = Ring(capacity, envs.count, envs.shortest_time_limit)
-    raw = ring.blank * frames[0].nbytes + ring.size * SLOT_BYTES
-    if device.type == "cuda" and choice != "lz4":
-        room = GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
-        if choice == "raw" or raw <= room:
-            _require(raw, room, capacity, "this GPU has room for")
-            try:
-                return ring, RawStore(ring.blank + 1, layout, device)
-            except torch.OutOfMemoryError:
-                logger.warning("The GPU's memory is taken, so the replay stays in host memory.")
-    elif choice == "raw" or (choice == "auto" and layout.kind != "image"):
-        _require(raw, machine.usable_memory(), capacity, "this process may use")
-        return ring, RawStore(ring.blank + 1, layout, device)
-    block = sum(map(len, compress(frames))) / len(frames) + BLOCK_BYTES + SLOT_BYTES
-    _require(capacity * block, machine.usable_memory(), capacity, "this process may use")
-    return ring, LZ4Store(layout)
-
-
-def _require(needed: float, available: float, capacity: int, whose: str) -> None:
-    if needed > available:
-        raise BadInput(
-            f"agent.replay.capacity={capacity} needs about {needed / 1e9:,.1f} GB, and {whose} "
-            f"{available / 1e9:,.1f} GB. Use less than {int(capacity * available / needed):,}."
-        )
+        return torch.cuda.get_device_name(device)
+    return f"{machine.processor()} ({torch.backends.cpu.get_cpu_capability()})"

@@ -4,34 +4,53 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
+from dqn import machine
+from dqn.agent.exploration import QValues
 from dqn.agent.network import QNetwork
+from dqn.config.parts import make_part
 from dqn.config.user_code import UserCode
-from dqn.device import choose_device, upload
+from dqn.device import choose_device, is_out_of_memory, upload
 from dqn.errors import BadInput
 from dqn.layout import Layout
-from dqn.loops.evaluation import QValues
 from dqn.settings import Agent
 
 MOST_STATES = 100_000  # a one-hot input is this wide
+COPIES = 12  # two networks, gradients and two moments, and those again while they are saved
 CHUNK = 256  # observations in a forward pass, so that a large batch needs little memory
 
 
 def make_network(
-    settings: Agent, layout: Layout, code: UserCode, training: bool = False, bfloat16: bool = False
+    settings: Agent, layout: Layout, code: UserCode, bfloat16: bool = False, copies: int = COPIES
 ) -> QNetwork:
+    """`copies` of its weights must fit into the host's memory."""
     if layout.states > MOST_STATES:
         raise BadInput(
             f"A one-hot input of {layout.states:,} states is past the limit of {MOST_STATES:,}. "
             "Use a tabular agent, or describe the state by a vector."
         )
-    torso = code.find("agent.network", settings.network)
-    loss = code.find("agent.loss", settings.loss) if training else None
+    torso, available, weights = make_part("network", settings, code), machine.usable_memory(), 0
+    too_large = BadInput(
+        f"This network is too large for the {available / 1e9:,.1f} GB that this process may use. "
+        "Lower agent.hidden, or choose a smaller agent.network."
+    )
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
+        nonlocal weights  # a layer's memory is not touched until its first values are drawn
+        weights += 0 if parameter is None or nn.parameter.is_lazy(parameter) else parameter.nbytes
+        if copies * weights > available:
+            raise too_large
+
     try:
-        return QNetwork(settings, layout, bfloat16, torso, loss)
+        with register_module_parameter_registration_hook(count):
+            return QNetwork(settings, layout, bfloat16, torso)
     except BadInput:
         raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise too_large from None
         raise BadInput(
             f"agent.network={settings.network} cannot be built for observations of shape "
             f"{layout.shape}: {type(error).__name__}: {error}"
@@ -65,6 +84,6 @@ def load_q_values(
     settings: Agent, layout: Layout, code: UserCode, weights: dict[str, np.ndarray], device: str
 ) -> QValues:
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-        network = make_network(settings, layout, code)
+        network = make_network(settings, layout, code, copies=2)
     set_weights(network, weights, "policy.safetensors")
     return partial(q_values, network.to(choose_device(device)))

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
+from dqn.agent.exploration import Choice, QValues, draw, epsilon_greedy
 from dqn.config.user_code import UserCode
 from dqn.config.validation import protocol
 from dqn.envs import spaces
+from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
 from dqn.files import read_tree
-from dqn.loops.evaluation import Evaluator, Outcome, QValues
+from dqn.loops.evaluation import Outcome, Rollout
 from dqn.randomness import aside
 from dqn.settings import Config
 from dqn.training.environments import encoder_for, make_envs
@@ -66,31 +69,35 @@ class Policy:
         """Play the configuration's evaluation. Its seeds depend on `seed` alone."""
         config, settings = self.config, self.config.eval
         env_seed, seed = np.random.SeedSequence(config.seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
-        evaluator = Evaluator(
-            self.encoded_q,
-            config.agent.gamma,
-            not config.is_tabular and config.agent.clip_rewards,
-            settings.epsilon,
-            settings.max_steps,
-            None if self._probabilities is None else self.draw_actions,
-            each_step,
-        )
+        rollout = self.rollout(settings.max_steps)
         count = min(settings.episodes, MOST_EVALUATION_ENVS)
         with (
             aside(int(env_seed.generate_state(1)[0])),
             closing(make_envs(config, code, count, env_seed, threads)) as envs,
         ):
-            if (envs.layout.shape, envs.layout.actions) != (
-                self._layout.shape,
-                self._layout.actions,
-            ):
-                raise BadInput(f"env={config.env} no longer has the spaces that were trained on.")
-            return evaluator.play(envs, settings.episodes, np.random.default_rng(seed))
+            self.check_fits(envs)
+            envs.reset()
+            for _ in rollout.play(envs, settings.episodes, np.random.default_rng(seed)):
+                each_step()
+        return rollout.outcomes
 
-    def draw_actions(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def rollout(self, max_steps: int) -> Rollout:
+        config = self.config
+        clips = not config.is_tabular and config.agent.clip_rewards
+        rule = epsilon_greedy if self._probabilities is None else self._follow_probabilities
+        gamma, epsilon = config.agent.gamma, config.eval.epsilon
+        return Rollout(self.encoded_q, gamma, clips, epsilon, max_steps, rule)
+
+    def check_fits(self, envs: VectorEnv) -> None:
+        theirs, ours = envs.layout, self._layout
+        if (theirs.shape, theirs.actions) != (ours.shape, ours.actions):
+            raise BadInput(f"env={self.config.env} no longer has the spaces that were trained on.")
+
+    def _follow_probabilities(self, choice: Choice) -> np.ndarray:
         assert self._probabilities is not None
-        cumulative = self._probabilities[states[:, 0]].cumsum(1)
-        return (cumulative > rng.random((len(states), 1)) * cumulative[:, -1:]).argmax(1)
+        drawn = draw(self._probabilities[choice.observation[:, 0]], choice.rng)
+        preferred = np.arange(choice.actions) == drawn[:, None]
+        return epsilon_greedy(replace(choice, q_values=lambda _: preferred))
 
     def describe_spaces(self) -> dict[str, Any]:
         both = {"observation": self.observation_space, "action": self.action_space}

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dqn.video.episode import Moment
+from dqn.loops.evaluation import Moment
 
 BACKGROUND, TEXT, FAINT = (24, 28, 33), (235, 238, 241), (150, 158, 168)
 BAR, CHOSEN = (86, 130, 170), (240, 170, 40)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, Protocol
 
 import gymnasium
@@ -13,22 +14,25 @@ from dqn.config.user_code import UserCode
 from dqn.config.validation import protocol
 from dqn.envs import atari
 from dqn.envs.games import roms
+from dqn.envs.gym import GymEnvs
+from dqn.envs.spaces import discrete_actions
+from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
 from dqn.randomness import aside
 from dqn.settings import Config
-from dqn.training.environments import env_maker, make_envs
+from dqn.training.environments import encoder_for, env_maker, make_envs
 
 ATARI_RATE = 60 / atari.FRAME_SKIP
 DEFAULT_RATE = 10
 
 
 class Stage(Protocol):
-    observation: Any  # as the environment gives it
+    envs: VectorEnv  # one environment, which has been reset
     action_names: list[str]
     rate: float  # steps in a second of real time
 
-    def step(self, action: int) -> tuple[float, bool]:
-        """The reward, and whether the episode is over. Actions count from 0."""
+    def follow(self, action: int) -> None:
+        """The environment is about to take this action."""
 
     def screen(self) -> np.ndarray:
         """`[height, width, 3]`."""
@@ -40,8 +44,8 @@ class AtariStage:
     rate = ATARI_RATE
 
     def __init__(self, config: Config, seed: np.random.SeedSequence) -> None:
-        self._envs = make_envs(config, UserCode(), 1, seed, threads=1)
-        self.observation = self._envs.reset()[0]
+        self.envs = make_envs(config, UserCode(), 1, seed, threads=1)
+        self.envs.reset()
         self._twin = AtariVectorEnv(
             roms()[config.env],
             1,
@@ -54,48 +58,65 @@ class AtariStage:
             stack_num=1,
             maxpool=False,
         )
-        self._screens = self._twin.reset(seed=self._envs.state_dict()["seeds"])[0]
+        self._screens = self._twin.reset(seed=self.envs.state_dict()["seeds"])[0]
         self.action_names = [action.name for action in self._twin.ale.get_action_set()]
 
-    def step(self, action: int) -> tuple[float, bool]:
+    def follow(self, action: int) -> None:
         self._screens = self._twin.step(np.array([action]))[0]
-        self._envs.send(np.array([action]))
-        step, _ = self._envs.recv()
-        self.observation = step.observation[0]
-        return float(step.reward[0]), bool(step.ended[0])
 
     def screen(self) -> np.ndarray:
         return np.asarray(self._screens).reshape(210, 160, 3)
 
     def close(self) -> None:
-        self._envs.close()
+        self.envs.close()
         self._twin.close()
 
 
-class GymStage:
-    def __init__(self, env: gymnasium.Env, name: str, seed: int) -> None:
-        self._env, self._name, space = env, name, env.action_space
-        assert isinstance(space, gymnasium.spaces.Discrete)
-        self._first = int(space.start)
-        self.observation, _ = env.reset(seed=seed)
-        self.rate = env.metadata.get("render_fps") or DEFAULT_RATE
-        names: list[Any] = getattr(env.unwrapped, "get_action_meanings", list)()
-        numbers = [str(self._first + action) for action in range(space.n)]
-        self.action_names = list(map(str, names)) if len(names) == space.n else numbers
+class _Camera(gymnasium.Wrapper):
+    """Keeps an episode's last screen, which the reset that follows it would wipe."""
 
-    def step(self, action: int) -> tuple[float, bool]:
-        self.observation, reward, terminated, truncated, _ = self._env.step(action + self._first)
-        return float(reward), bool(terminated or truncated)
+    last_screen: np.ndarray | None = None
+
+    def __init__(self, env: gymnasium.Env, name: str) -> None:
+        super().__init__(env)
+        self._name = name
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        if result[2] or result[3]:
+            self.last_screen = self.screen().copy()
+        return result
 
     def screen(self) -> np.ndarray:
         try:
-            screen = np.asarray(self._env.render())
+            screen = np.asarray(self.env.render())
         except Exception as error:
             cause = f"{type(error).__name__}: {error}".removesuffix(": ")
             raise BadInput(f"env={self._name} cannot be drawn: {cause}") from error
         if screen.ndim != 3 or screen.shape[2] not in (3, 4):
             raise BadInput(f"env={self._name} cannot be drawn: it does not render as rgb_array.")
+        if screen.dtype.kind == "f" and screen.max() <= 1:
+            screen = screen * 255
         return screen[:, :, :3].astype(np.uint8, copy=False)
+
+
+class GymStage:
+    def __init__(self, config: Config, env: gymnasium.Env, seed: np.random.SeedSequence) -> None:
+        self._camera = _Camera(env, config.env)
+        self.envs: VectorEnv = GymEnvs(lambda: self._camera, partial(encoder_for, config), 1, seed)
+        self.envs.reset()
+        self.rate = env.metadata.get("render_fps") or DEFAULT_RATE
+        space = discrete_actions(env.action_space)
+        names: list[Any] = getattr(env.unwrapped, "get_action_meanings", list)()
+        numbers = [str(space.start + action) for action in range(space.n)]
+        self.action_names = list(map(str, names)) if len(names) == space.n else numbers
+
+    def follow(self, action: int) -> None:
+        """The environment draws itself."""
+
+    def screen(self) -> np.ndarray:
+        last = self._camera.last_screen
+        return self._camera.screen() if last is None else last
 
 
 @contextmanager
@@ -111,14 +132,16 @@ def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> 
         except BadInput:  # it takes no such argument, and may render all the same
             env = make()
         with env:
-            yield GymStage(env, config.env, number)
+            yield GymStage(config, env, seed)
 
 
 @contextmanager
 def _without_a_display() -> Iterator[None]:
     """Or pygame looks for a screen and a loudspeaker, and complains on a server."""
-    unset = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "dummy"))
+    # Some environments take the video driver "dummy" as an order to draw nothing.
+    drivers = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
+    unset = {name: driver for name, driver in drivers.items() if name not in os.environ}
+    os.environ.update(unset)
     try:
         yield
     finally:

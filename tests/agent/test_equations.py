@@ -2,6 +2,7 @@
 
 from math import e, log
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -10,10 +11,9 @@ from pytest import approx
 from torch import tensor
 
 from dqn.agent import losses, targets
-from dqn.agent.exploration import linear
+from dqn.agent.schedules import linear
 from dqn.agent.values import Values
 from dqn.batch import Batch
-from dqn.networks.heads import Categorical
 
 # Observations are rows of the tables below. The second transition is terminal.
 BATCH = Batch(
@@ -106,10 +106,9 @@ def test_c51_projection_does_not_hide_a_nan():
 
 
 def test_c51_loss():
-    head = Categorical(2, 0, 1)
     prediction = Values(tensor([[0.0, 1.0]]), tensor([[0.25, 0.75]]).log())
     target = Values(tensor([[0.5, 0.5]]), tensor([[0.1, 0.9]]).log())
-    assert head.loss(prediction, target) == approx(0.5 * log(2) + 0.5 * log(2 / 3))
+    assert losses.categorical(prediction, target) == approx(0.5 * log(2) + 0.5 * log(2 / 3))
 
 
 @pytest.mark.parametrize(
@@ -128,3 +127,19 @@ def test_quantile_loss(kappa, expected):
 def test_linear_schedule():
     assert [linear(1, 0.2, 100, t) for t in (-5, 0, 50, 100, 999)] == [1, 1, 0.6, 0.2, 0.2]
     assert [linear(1, 0.2, 0, t) for t in (-1, 0)] == [1, 0.2]
+
+
+@pytest.mark.parametrize("log_probs", [None, tensor([[0.25, 0.75], [0.5, 0.5]]).log()])
+@pytest.mark.parametrize("x", [2, 0.99, np.float32(3), tensor(2.0), tensor([2.0, 5.0])])
+def test_values_do_the_arithmetic_of_their_means(log_probs, x):
+    values = Values(tensor([[1.0, 3.0], [-2.0, 8.0]]), log_probs)
+    for formula in ("x + v", "v + x", "x - v", "v - x", "x * v", "v * x", "v / x", "-v"):
+        found, wanted = (eval(formula, {"x": x, "v": v}) for v in (values, values.q))
+        assert found.q.tolist() == approx(wanted.tolist()), formula
+
+
+def test_two_values_combine_unless_they_are_categorical():
+    a, b = Values(tensor([[1.0]])), Values(tensor([[4.0]]))
+    assert (0.5 * (a + b)).q == 2.5 and (a - b).q == -3 and (2 / b).q == 0.5
+    with pytest.raises(TypeError, match=r"Use \.q"):
+        a + Values(tensor([[4.0]]), tensor([[0.0]]))

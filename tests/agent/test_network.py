@@ -6,11 +6,12 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from training import until_updates
 
 from dqn.agent.diagnostics import diagnose
-from dqn.agent.learner import Learner
 from dqn.agent.network import QNetwork
 from dqn.agent.optimizers import Muon, RMSProp, norm, orthogonalize
+from dqn.agent.support import move_support
 from dqn.batch import Batch
 from dqn.layout import Layout
 from dqn.networks.inputs import Inputs
@@ -42,22 +43,21 @@ def plain_twin(network):
     return twin
 
 
-def test_three_updates_equal_textbook_dqn(configure):
-    settings = configure().agent
-    learner = Learner(QNetwork(settings, ATARI), settings)
+def test_three_updates_equal_textbook_dqn(build):
+    learner = build("num_envs=1 agent.batch_size=4 precision=float32").agent.learner
     online = plain_twin(learner.online)
     target = copy.deepcopy(online)
     optimizer = torch.optim.Adam(online.parameters(), 6.25e-5, eps=1.5e-4)
     for _ in range(3):
         s, a, r, s2 = frames(4), torch.randint(6, (4,)), torch.randn(4), frames(4)
         discount = torch.tensor([0.99, 0.99, 0, 0.99])
-        errors = learner.update(Batch(s, a, r, discount, s2, a, torch.ones(4)))
+        result = learner.update(Batch(s, a, r, discount, s2, a, torch.ones(4)))
         wanted = r + discount * target(s2 / 255).amax(1).detach()
         q = online(s / 255)[range(4), a]
         optimizer.zero_grad()
         nn.functional.mse_loss(q, wanted).backward()
         optimizer.step()
-        assert_close(errors, (wanted - q).abs(), atol=1e-5, rtol=0)
+        assert_close((result.q, result.target), (q, wanted), atol=1e-5, rtol=0)
     for ours, theirs in zip(
         plain_twin(learner.online).parameters(), online.parameters(), strict=True
     ):
@@ -140,8 +140,9 @@ def test_normalising_targets_tracks_them_and_preserves_q(configure, more):
 
 
 def test_rmsprop_equals_the_nature_papers_on_a_summed_loss(configure):
-    settings, weight = configure("agent=nature").agent, torch.zeros(1)
-    RMSProp({"w": weight}, settings.lr, settings.optimizer_eps).step([torch.tensor([2 / 32])])
+    settings, weight = configure("agent=nature").agent, torch.zeros(1, requires_grad=True)
+    with torch.no_grad():
+        RMSProp({"w": weight}, settings).step([torch.tensor([2 / 32])])
     assert weight.item() == pytest.approx(-2.5e-4 * 2 / (0.05 * 4 - 0.1**2 + 0.01) ** 0.5)
 
 
@@ -154,13 +155,15 @@ def test_orthogonalizing_keeps_the_directions_and_evens_their_sizes(shape):
     assert not orthogonalize(torch.zeros(shape)).any()
 
 
-def test_muon_equals_pytorchs_on_kernels_and_adam_on_the_rest():
+@torch.no_grad()
+def test_muon_equals_pytorchs_on_kernels_and_adamw_on_the_rest(configure):
     kernel = torch.zeros(8, 4, 3, 3).to(memory_format=torch.channels_last)
     dense, plain = torch.zeros(5, 8), [torch.zeros(8, 36), torch.zeros(5, 8)]
-    ours = Muon({"kernel": kernel, "dense": dense}, 0.01, 1e-5)
+    settings = configure("agent.lr=0.01 agent.optimizer_eps=1e-5 agent.weight_decay=10").agent
+    ours = Muon({"kernel": kernel.requires_grad_(), "dense": dense.requires_grad_()}, settings)
     theirs = [  # PyTorch's steps have a root mean square of 0.2 rates
-        torch.optim.Muon(plain[:1], 0.02, weight_decay=0, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam(plain[1:], 0.01, eps=1e-5),
+        torch.optim.Muon(plain[:1], 0.02, weight_decay=5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(plain[1:], 0.01, eps=1e-5, weight_decay=10),
     ]
     for divisor in torch.tensor([1.0, 8.0, 2.0, 1.0]):
         gradients = [torch.randn_like(kernel), torch.randn_like(dense)]
@@ -176,13 +179,11 @@ def test_muon_equals_pytorchs_on_kernels_and_adam_on_the_rest():
 @pytest.mark.parametrize("largest", [1e-3, 1e3])
 def test_gradient_clipping(build, optimizer, share, largest):
     overrides = f"agent.optimizer={optimizer} agent.grad_clip={largest} agent.learning_starts=32"
-    trainer = build(f"env=CartPole-v1 {overrides}").trainer
-    while not trainer.updates:
-        trainer.step()
-    unclipped = trainer.metrics()["diagnostics/grad_norm"]
+    agent = until_updates(build(f"env=CartPole-v1 {overrides}"), 1).agent
+    unclipped = agent.metrics()["diagnostics/grad_norm"]
     assert 1e-3 < unclipped < 1e3
     # After one update, the running mean is a known share of the gradient that was used.
-    means = [tensor for name, tensor in trainer.tensors().items() if name.endswith(".mean")]
+    means = [tensor for name, tensor in agent.tensors().items() if name.endswith(".mean")]
     assert norm(means) == pytest.approx(share * min(unclipped, largest), rel=1e-4)
 
 
@@ -204,19 +205,33 @@ def test_diagnostics(configure):
 
 
 @pytest.mark.parametrize(
-    "switch", ["", "agent.double=true", "agent.munchausen=true", "agent.head=c51", "agent.head=qr"]
+    ("overrides", "layout", "shapes"),
+    [
+        ("agent.hidden=5", VECTOR, [(5, 3), (5, 5), (2, 5)]),
+        ("agent.hidden=[5]", VECTOR, [(5, 3), (2, 5)]),
+        ("agent.hidden=[7,6,5]", VECTOR, [(7, 3), (6, 7), (5, 6), (2, 5)]),
+        ("agent.hidden=[7,5]", ATARI, [(7, 3136), (5, 7), (6, 5)]),
+    ],
 )
-def test_updates_at_once_equal_updates_in_turn(build, switch):
-    overrides = f"env=CartPole-v1 agent.hidden=8 {switch}"
-    together, apart = (build(overrides).trainer for _ in range(2))
-    for _ in range(20):
-        together.step()
-    batch, _ = together.replay.sample(24, torch.zeros(()))
-    errors = together.learner.update(batch, parts=3)
-    parts = (Batch(*(column[start : start + 8] for column in batch)) for start in (0, 8, 16))
-    assert torch.allclose(errors, torch.cat([apart.learner.update(p) for p in parts]), atol=1e-5)
-    for name, tensor in together.tensors().items():
-        assert torch.allclose(tensor, apart.tensors()[name], atol=1e-5), name
+def test_hidden_lists_the_dense_layers(configure, overrides, layout, shapes):
+    network = QNetwork(configure(overrides).agent, layout)
+    assert [p.shape for p in network.parameters() if p.ndim == 2] == shapes
+    blank = torch.zeros(1, *layout.shape, dtype=getattr(torch, layout.dtype))
+    assert network.q_values(blank).shape == (1, layout.actions)
+
+
+@pytest.mark.parametrize("more", ["", "agent.dueling=true agent.noisy=true"])
+def test_a_wider_support_keeps_the_predictions(configure, more):
+    network = QNetwork(configure(f"agent.head=c51 {more}").agent, VECTOR)
+    means = torch.tensor([[-4.0], [6.0]])
+    network.output.bias.detach().copy_(-((network.head.support - means) ** 2).flatten() / 4)
+    if more:  # the advantages lose their mean, which the value gives back
+        network.value.bias.detach().copy_(network.output.bias.view(2, -1).mean(0))
+    observation = torch.randn(4, 3)
+    before = network.q_values(observation)
+    move_support(network, 25)
+    assert network.head.support[[0, -1]].tolist() == [-25, 25]
+    assert_close(network.q_values(observation), before, atol=0.2, rtol=0)
 
 
 @pytest.mark.parametrize("raw_pixels", [False, True])

@@ -55,7 +55,7 @@ REFUSALS = {
     "agent=sarsa env=Taxi-v4 agent.epsilon.end=2": "agent.epsilon.end is 2.0",
     "agent=td env=Taxi-v4 agent.policy=nowhere": "nowhere",
     "device=gpu": "device=gpu: should be auto, cpu, cuda or cuda:N",
-    f"{CARTPOLE} device=cuda:99": "device=cuda:99: PyTorch finds",
+    f"{CARTPOLE} device=cuda:99": "device=cuda:99 cannot be used; device=cpu can. PyTorch finds",
     "agent.replay.capacity=10": "should be at least 80",
     f"{CARTPOLE} agent.replay.capacity=1e13": "this process may use",
     "num_envs=1 agent.replay.capacity=1e12": "this process may use",

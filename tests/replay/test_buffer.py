@@ -13,9 +13,9 @@ CPU = torch.device("cpu")
 GAMMA = 0.5
 
 
-def make(capacity, envs, stack, n, raw, gap=1, prioritized=False):
-    layout, ring = Layout("image", (stack, 1, 1), "int64", 5, stack), Ring(capacity, envs, gap)
-    store = RawStore(ring.blank + 1, layout, CPU) if raw else LZ4Store(layout)
+def make(capacity, envs, stack, n, raw, prioritized=False):
+    layout, ring = Layout("image", (stack, 1, 1), "int64", 5, stack), Ring(capacity, envs)
+    store = RawStore(ring.first_slots, layout, CPU) if raw else LZ4Store(ring.first_slots, layout)
     priorities = Priorities(ring.size, 0.5, CPU) if prioritized else None
     return ReplayBuffer(ring, layout, store, GAMMA, n, priorities)
 
@@ -47,7 +47,7 @@ class Naive:
             self.lengths[env] *= not ended
         seen, *middle, final = map(np.array, zip(*(steps[-1] for steps in self.steps), strict=True))
         for buffer in buffers:
-            buffer.add(torch.from_numpy(seen[..., None, None]), *middle, final[..., None, None])
+            buffer.add(seen[..., None, None], *middle, final[..., None, None])
 
     def transition(self, env, row, n):
         steps, total, discount = self.steps[env], 0.0, 1.0
@@ -69,7 +69,7 @@ def contents(buffer):
 
 
 def check(capacity, envs, stack, n, raw, seed, gap=1, wraps=10):
-    buffer, naive = make(capacity, envs, stack, n, raw, gap, True), Naive(envs, stack, seed, gap)
+    buffer, naive = make(capacity, envs, stack, n, raw, True), Naive(envs, stack, seed, gap)
     rows = -(-capacity // envs)
     for written in range(1, wraps * rows + 1):
         naive.add(buffer)
@@ -117,12 +117,15 @@ def test_exported_pieces_refill_either_store(cuts, raw):
         naive.add(buffer, other)
 
 
-def test_compressed_frames_are_stored_once_and_freed():
-    buffer, naive = make(40, 2, 4, 1, raw=False), Naive(2, 4, seed=1)
-    for _ in range(200):
+@pytest.mark.parametrize("raw", [True, False])
+@pytest.mark.parametrize(("gap", "most"), [(1, 1.5), (100, 1.02)])
+def test_last_frames_take_about_the_room_that_time_limits_need(raw, gap, most):
+    """With a gap of 1, a quarter of the steps meet a time limit."""
+    buffer, naive = make(600, 2, 4, 1, raw), Naive(2, 4, seed=1, gap=gap)
+    for _ in range(1500):
         naive.add(buffer)
-    cut = sum(ended and not terminal for s in naive.steps for *_, terminal, ended, _ in s[-20:])
-    assert len(buffer.store._blocks) == 40 + cut + 1  # and the blank frame
+    assert buffer.store.slots <= most * 600
+    assert raw or len(buffer.store._blocks) <= buffer.store.slots
 
 
 def test_uniform_sampling_reaches_every_transition_equally():

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from training import until_step
 
 from dqn.replay.priorities import Priorities
 
@@ -74,10 +75,8 @@ def test_find_equals_a_search_of_the_running_sum(size, seed):
 
 
 def test_each_of_several_batches_has_its_own_strata_and_weights(build):
-    trainer = build("env=CartPole-v1 agent.replay.prioritized=true agent.replay.alpha=1").trainer
-    for _ in range(2):
-        trainer.step()
-    replay = trainer.replay
+    training = build("env=CartPole-v1 agent.replay.prioritized=true agent.replay.alpha=1")
+    replay = until_step(training, 32).replay
     replay.priorities.update(torch.arange(16), torch.tensor([2.0] * 8 + [6.0] * 8))
     batch, slots = replay.sample(4, torch.tensor(1.0), batches=3)
     assert (slots < 8).tolist() == [True, False, False, False] * 3

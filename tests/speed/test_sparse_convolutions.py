@@ -1,14 +1,24 @@
 """Convolving only what differs, against PyTorch's plain convolutions."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dqn.agent.network import QNetwork
+from dqn.config.compose import compose
+from dqn.config.validation import validate
 from dqn.layout import Layout
-from dqn.networks.inputs import Inputs
-from dqn.networks.torsos import CONVOLUTIONS, convolutions, impala
-from dqn.speed import sparse_convolutions as changes
+from dqn.speed import sparse_convolutions
+
+DEFAULT = validate(compose([])).agent
+
+
+def make(name, shape, dtype="uint8", **settings):
+    layout = Layout("image", shape, dtype, 2, scale=1 / 255)
+    return QNetwork(replace(DEFAULT, network=name, hidden=4, **settings), layout)
 
 
 def sprites(shape, count, generator):
@@ -33,17 +43,18 @@ def test_values_and_gradients_are_those_of_the_plain_layers(
     network, shape, count, standardize, seed
 ):
     generator = torch.manual_seed(seed)
-    layout = Layout("image", shape, "uint8", 2, scale=1 / 255)
-    torso, inputs = convolutions(layout, CONVOLUTIONS[network]), Inputs(layout, True, standardize)
-    parameters = list(torso.parameters())
+    network = make(network, shape, standardize_inputs=standardize)
+    parameters = list(network.torso.parameters())
     for bias in parameters[1::2]:
         torch.nn.init.normal_(bias, std=0.1)
     images = sprites(shape, count, generator)
     if standardize:
-        inputs.fit(sprites(shape, 50, generator) // 2 + images // 2)
-    assert changes.fits(torso, layout)
+        network.inputs.fit(sprites(shape, 50, generator) // 2 + images // 2)
+    assert sparse_convolutions.applies(network)
 
-    plain, found = torso(inputs(images)), changes.features(torso, inputs, images)
+    shortcut = sparse_convolutions.SparseConvolutions(network)
+    plain, found = network.features(images), shortcut(images)
+    assert shortcut.active
     assert (found - plain).abs().max() <= 1e-5 * plain.abs().max()
     pull = torch.randn(plain.shape, generator=generator)
     both = (torch.autograd.grad(outputs, parameters, pull) for outputs in (plain, found))
@@ -52,14 +63,13 @@ def test_values_and_gradients_are_those_of_the_plain_layers(
         assert (gradient - wanted).norm() <= 5e-3 * wanted.norm()
 
 
-@pytest.mark.parametrize(("count", "batches"), [(1, [1, 1, 1]), (15, [1, 1, 9]), (900, [9, 9, 9])])
+@pytest.mark.parametrize(("count", "batches"), [(1, [1, 1, 1]), (15, [1, 1, 9]), (900, [])])
 def test_the_plain_layers_see_only_the_background_until_much_has_changed(count, batches):
-    layout = Layout("image", (4, 84, 84), "uint8", 2)
-    torso, seen = convolutions(layout, CONVOLUTIONS["nature"]), []
-    for conv in torso[:6:2]:
+    network, seen = make("nature", (4, 84, 84)), []
+    for conv in network.torso[:6:2]:
         conv.register_forward_hook(lambda _, given, __: seen.append(len(given[0])))
-    images = sprites(layout.shape, count, torch.manual_seed(0))
-    changes.features(torso, Inputs(layout, True, False), images)
+    images = sprites((4, 84, 84), count, torch.manual_seed(0))
+    sparse_convolutions.features(network, images)
     assert seen == batches
 
 
@@ -74,7 +84,4 @@ def test_the_plain_layers_see_only_the_background_until_much_has_changed(count, 
     ],
 )
 def test_other_inputs_and_networks_take_the_plain_layers(shape, dtype, network):
-    layout = Layout("image", shape, dtype, 2)
-    plan = CONVOLUTIONS.get(network)
-    torso = convolutions(layout, plan) if plan else impala(layout, 1, False)
-    assert not changes.fits(torso, layout)
+    assert not sparse_convolutions.applies(make(network, shape, dtype))

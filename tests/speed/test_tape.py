@@ -1,8 +1,12 @@
 """A replayed update against the same update in Python."""
 
+import sys
+from functools import partial
+
 import pytest
 import torch
 from switches import SWITCHES, TINY
+from training import assert_same_state, until_step, until_updates
 
 from dqn.speed import tape
 from dqn.speed.capture import Captured
@@ -18,21 +22,12 @@ MORE = [
 ]
 
 
-def trained(build, overrides):
-    trainer = build(f"env=CartPole-v1 {TINY} num_envs=3 agent.train_every=1 {overrides}").trainer
-    while trainer.steps < 90:
-        trainer.step()
-    return trainer
-
-
 @pytest.mark.parametrize("switch", SWITCHES + MORE)
-def test_a_replay_gives_the_bits_of_the_eager_update(build, caplog, switch):
-    eager, taped = (trained(build, f"{switch} capture={on}") for on in (False, True))
-    calls = (*taped._update.values(), *taped._learn.values())
-    assert any(getattr(call, "active", False) for call in calls) and taped._greedy.active
-    assert not isinstance(eager._greedy, Captured) and not caplog.text
-    for name, tensor in eager.tensors().items():
-        assert tensor.equal(taped.tensors()[name]), name
+def test_a_replay_is_bit_identical_to_the_plain_update(build, caplog, switch):
+    overrides = f"env=CartPole-v1 {TINY} num_envs=3 agent.train_every=3 {switch}"
+    plain, taped = (until_step(build(f"{overrides} capture={on}"), 90) for on in (False, True))
+    assert taped.shortcuts.in_use() == ["recorded acting", "recorded updates"] and not caplog.text
+    assert_same_state(plain, taped)
 
 
 def test_a_function_that_reads_values_runs_eagerly(caplog):
@@ -41,13 +36,27 @@ def test_a_function_that_reads_values_runs_eagerly(caplog):
     assert "depends on a tensor's values" in caplog.text
 
 
-def test_a_function_with_large_buffers_is_not_kept(caplog, monkeypatch):
-    monkeypatch.setattr(tape, "MOST_BYTES", 100)
-    small, large = (Captured("it", torch.neg, [], CPU, tape.record_tape) for _ in range(2))
+def test_a_function_with_large_buffers_is_not_kept(caplog):
+    record = partial(tape.record_tape, most_bytes=100)
+    small, large = (Captured("it", torch.neg, [], CPU, record) for _ in range(2))
     assert small(torch.ones(25)).sum() == -25 and large(torch.ones(26)).sum() == -26
     assert small.active and not large.active and not caplog.text
 
 
-def test_a_users_loss_runs_its_python_every_time(build):
-    trainer = build("env=CartPole-v1 agent.loss=dqn.agent.losses:huber").trainer
-    assert not any(isinstance(call, Captured) for call in trainer._update.values())
+@pytest.mark.parametrize("capturable", [False, True])
+def test_users_code_runs_every_time_unless_it_is_marked_capturable(build, capturable):
+    def loss(q, target):
+        calls.append(1)
+        return (q - target) ** 2
+
+    loss.capturable, calls = capturable, []
+    training = until_updates(build(f"env=CartPole-v1 {TINY}", loss=loss), 5)
+    calls.clear()
+    until_updates(training, 15)
+    assert len(calls) == (0 if capturable else 10)
+
+
+def test_a_pytorch_without_the_tapes_private_parts_costs_only_speed(build, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dqn.speed.tape", None)
+    training = until_updates(build(f"env=CartPole-v1 {TINY}"), 2)
+    assert (training.updates, training.machine["shortcuts"]) == (2, "none")

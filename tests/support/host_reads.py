@@ -6,8 +6,6 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dqn.loops.replay import Trainer
-
 # On CUDA these give varying bits, or copy from the host or wait for it.
 UNSAFE = {"cumsum", "adaptive_max_pool2d_backward", "index_add", "put", "multinomial", "lift_fresh"}
 
@@ -22,22 +20,16 @@ class Operations(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def assert_no_host_read(trainer):
-    """Fake tensors have shapes but no data, so whatever reads one raises."""
-    observation = torch.from_numpy(trainer.envs.observation)
-    mode = FakeTensorMode()
-    parts = (trainer.learner, trainer.replay, observation)
+def assert_no_host_read(training):
+    """Fake tensors have shapes but no data, so whatever reads one raises. Needs capture=false."""
+    parts, mode = (training.agent, torch.from_numpy(training.envs.observation)), FakeTensorMode()
     fakes = {id(tensor): mode.from_tensor(tensor) for tensor in tensors_in(parts, set())}
-    learner, replay, observation = copy.deepcopy(parts, fakes)
-    learner.online.skips_unchanged = learner.target.skips_unchanged = False  # as on a GPU
-    with mode:
-        twin = Trainer(trainer.envs, learner, replay, trainer.settings, seed=0)
-    count = min(2, max(twin._update))
+    agent, observation = copy.deepcopy(parts, fakes)
     with mode, Operations() as operations:
-        errors = twin.sample_and_update(count)
-        actions = twin.learner.greedy_actions(observation)
-    assert errors.shape == (count * trainer.settings.batch_size,)
-    assert actions.shape == (trainer.envs.count,)
+        errors = agent.sample_and_update(2)
+        q = agent.actor.forward(observation)
+    assert errors.shape == (2 * agent.settings.batch_size,)
+    assert len(q) == training.envs.count
     assert not operations.names & UNSAFE
 
 

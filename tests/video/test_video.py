@@ -11,10 +11,10 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import dqn
 from dqn.config.user_code import UserCode
+from dqn.loops.evaluation import Moment
 from dqn.runs.board import Board
 from dqn.video import painter
 from dqn.video.clip import write_clip
-from dqn.video.episode import Moment
 from dqn.video.stages import open_stage
 
 
@@ -102,9 +102,11 @@ def test_the_colour_twin_plays_the_agents_game(configure, protocol):
     config = configure(f"env=Breakout atari.protocol={protocol}")
     with open_stage(config, UserCode(), np.random.SeedSequence(1)) as stage:
         for action in np.random.default_rng(0).integers(4, size=100):
-            stage.step(action)
+            stage.follow(action)
+            stage.envs.send(np.array([action]))
+            stage.envs.recv()
             # The paddle is all that is in these rows, and sticky actions decide where it is.
-            seen, shown = stage.observation[-1, 76, 5:79], stage.screen()[191, 10:150, 0]
+            seen, shown = stage.envs.observation[0, -1, 76, 5:79], stage.screen()[191, 10:150, 0]
             centres = [(row > 60).nonzero()[0].mean() / len(row) for row in (seen, shown)]
             assert centres[0] == pytest.approx(centres[1], abs=0.04)
         assert stage.action_names == ["NOOP", "FIRE", "RIGHT", "LEFT"]

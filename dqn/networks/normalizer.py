@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from dqn.agent.values import Values
 from dqn.networks.layers import Dense
 
 RATE = 1e-3  # of the running moments
@@ -28,9 +27,6 @@ class TargetNormalizer(nn.Module):
 
     def restore(self, outputs: Tensor) -> Tensor:
         return outputs * self.scale + self.mean
-
-    def normalize(self, values: Values) -> Values:
-        return (values + -self.mean) * (1 / self.scale)
 
     @torch.no_grad()
     def observe(self, targets: Tensor, output_layers: list[Dense]) -> None:

@@ -1,0 +1,27 @@
+"""Choosing actions while training."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.agent.exploration import Choice, Exploration
+from dqn.agent.network import QNetwork
+from dqn.device import upload
+
+
+class Actor:
+    def __init__(self, network: QNetwork, rule: Exploration, rng: np.random.Generator) -> None:
+        self.network, self.rule, self.rng = network, rule, rng
+        self._device = network.hidden.weight.device
+
+    def act(self, observation: np.ndarray, step: int, epsilon: float) -> np.ndarray:
+        actions = self.network.layout.actions
+        return self.rule(Choice(observation, actions, step, epsilon, self.rng, self.q_values))
+
+    def q_values(self, observation: np.ndarray) -> np.ndarray:
+        return self.forward(upload(observation, self._device)).to("cpu", copy=True).numpy()
+
+    @torch.no_grad()
+    def forward(self, observation: Tensor) -> Tensor:
+        """With the network's noise, if it has any."""
+        return self.network(observation).q

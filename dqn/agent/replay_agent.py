@@ -1,0 +1,180 @@
+"""An agent that learns from a replay: what it stores, and when it updates and syncs."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.agent.actor import Actor
+from dqn.agent.diagnostics import UpdateStatistics, diagnose
+from dqn.agent.learner import Learner, Result
+from dqn.agent.schedules import linear
+from dqn.agent.support import AutomaticSupport
+from dqn.batch import Batch
+from dqn.device import upload
+from dqn.envs.vector import Step
+from dqn.replay.buffer import ReplayBuffer
+from dqn.settings import Agent
+
+FIXED_STATES = 128
+LARGEST_GROUP = 8  # of updates that draw their batches together
+MOST_NUMBERS_IN_GROUP = 2**22  # in its observations; more would not stay in the cache
+
+
+class ReplayAgent:
+    def __init__(
+        self, settings: Agent, actor: Actor, learner: Learner, replay: ReplayBuffer
+    ) -> None:
+        self.settings, self.actor, self.learner, self.replay = settings, actor, learner, replay
+        self.device = learner.optimizer.lr.device
+        self.steps = self.updates = self.syncs = 0
+        envs, layout = replay.ring.envs, learner.online.layout
+        # No transition is complete before its last reward and the observation after it are stored.
+        self.learning_starts = max(settings.learning_starts, (settings.horizon + 1) * envs)
+        self._period = Fraction(settings.train_every).limit_denominator(10_000)
+        fitting = MOST_NUMBERS_IN_GROUP // (settings.batch_size * layout.numbers)
+        self.largest_group = max(1, min(math.ceil(envs / self._period), LARGEST_GROUP, fitting))
+        self.statistics = UpdateStatistics(self.device, learner.auxiliary is not None)
+        self._beta = torch.zeros((), device=replay.device)
+        self._fixed_states: Tensor | None = None
+        self._support = None
+        if settings.head == "c51" and settings.v_min == "auto":
+            self._support = AutomaticSupport(learner, settings.gamma, envs)
+
+    @property
+    def epsilon(self) -> float:
+        schedule = self.settings.epsilon
+        elapsed = self.steps - self.learning_starts
+        return linear(schedule.start, schedule.end, schedule.steps, elapsed)
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return self.actor.act(observation, self.steps, self.epsilon)
+
+    def observe(self, observation: np.ndarray, actions: np.ndarray, step: Step) -> None:
+        reward = step.reward.clip(-1, 1) if self.settings.clip_rewards else step.reward
+        self.replay.add(observation, actions, reward, step.terminal, step.ended, step.final)
+        self.steps += len(actions)
+        if self._support is not None:
+            self._support.observe(reward, step.terminal, adapt=self.updates > 0)
+
+    def learn(self) -> None:
+        """Make the updates that are due.
+
+        Update k belongs to step `learning_starts + k × train_every`, whatever `num_envs` is.
+        """
+        settings, elapsed = self.settings, self.steps - self.learning_starts
+        due = self._updates_before(elapsed, inclusive=True)
+        if self.updates >= due:
+            return
+        if self.updates == 0:
+            self._begin_learning()
+        decay, replay = settings.lr_decay, settings.replay
+        self.learner.optimizer.lr.fill_(settings.lr * linear(1, decay.to, decay.steps, elapsed))
+        self._beta.fill_(linear(replay.beta, 1, replay.beta_steps, elapsed))
+        while self.updates < due:
+            count = min(due - self.updates, self.largest_group, self._sync_if_due())
+            self.sample_and_update(count)
+            self.updates += count
+
+    def _updates_before(self, elapsed: int, inclusive: bool = False) -> int:
+        steps, updates = self._period.as_integer_ratio()
+        return (elapsed * updates - (not inclusive)) // steps + 1
+
+    def _step_of(self, update: int) -> int:
+        """Counted from the start of learning."""
+        return update * self._period.numerator // self._period.denominator
+
+    def _sync_if_due(self) -> int:
+        """Copy the online network if its time has come. Returns the updates until the next copy."""
+        period = self.settings.target_sync
+        if not period or self.settings.tau is not None:
+            return self.largest_group
+        if (syncs := self._step_of(self.updates) // period) > self.syncs:
+            self.learner.sync_target()
+            self.syncs = syncs
+        return self._updates_before((self.syncs + 1) * period) - self.updates
+
+    def sample_and_update(self, count: int) -> Tensor:
+        """Draw `count` batches, learn from each, and write the new priorities."""
+        batches, slots = self.replay.sample(self.settings.batch_size, self._beta, count)
+        errors = self.update_in_turn(batches.map(lambda t: upload(t, self.device)), count)
+        if self.replay.priorities is not None:
+            self.replay.priorities.update(slots, errors.to(slots.device))
+        return errors
+
+    def update_in_turn(self, batches: Batch, count: int) -> Tensor:
+        """Returns each transition's error: |target − Q|, or a distributional head's loss."""
+        results = [self.learner.update(batch) for batch in batches.chunk(count)]
+        result = Result(*map(torch.cat, zip(*results, strict=True)))
+        td_error = (result.target - result.q).abs()
+        self.statistics.add(result, td_error, self.learner.optimizer.gradient_norm(), count)
+        return td_error if self.settings.head == "scalar" else result.loss
+
+    def _begin_learning(self) -> None:
+        spread = (torch.arange(FIXED_STATES, device=self.replay.device) + 0.5) / FIXED_STATES
+        states = self.replay.gather(self.replay.slots_at(spread.double())).observation
+        self._fixed_states = states.to(self.device, copy=True)
+        if self.settings.warm_start:  # its weights go with its own input scale and support
+            return
+        if self.settings.standardize_inputs:
+            self.learner.online.inputs.fit(self._fixed_states)
+            self.learner.sync_target()
+        if self._support is not None:
+            self._support.fit(self.replay.rewards())
+
+    def check_finite(self) -> None:
+        """This reads from the device, so it is called only before logging and saving."""
+        finite = int(self.statistics.finite_updates)
+        if finite < self.updates:
+            step = self.learning_starts + self._step_of(finite)
+            raise FloatingPointError(
+                f"The loss was not finite at step {step:,}. Lower agent.lr, or for large rewards "
+                "set agent.normalize_targets=true."
+            )
+
+    def metrics(self) -> dict[str, float]:
+        self.check_finite()
+        metrics = self.statistics.take()
+        if self.settings.exploration != "boltzmann":
+            metrics["train/epsilon"] = self.epsilon
+        if self._fixed_states is not None:
+            metrics["train/lr"] = float(self.learner.optimizer.lr)
+            metrics |= diagnose(self.learner.online, self._fixed_states)
+            if self.replay.priorities is not None:
+                metrics["train/beta"] = float(self._beta)
+        return metrics
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that an update changes, live, but for the state of users' parts."""
+        parts = {"metrics": self.statistics.tensors(), "priorities": self.replay.tensors()}
+        named = {f"{part}.{name}": t for part, group in parts.items() for name, t in group.items()}
+        return self.learner.tensors() | named
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the replay's rows, which `replay.export` gives a few at a time."""
+        self.check_finite()
+        if not all(tensor.isfinite().all() for tensor in self.learner.online.parameters()):
+            raise FloatingPointError(f"The weights were not finite at step {self.steps:,}.")
+        fixed = self._fixed_states
+        return {
+            "counts": [self.steps, self.updates, self.syncs],
+            "tensors": {name: t.cpu().numpy().copy() for name, t in self.tensors().items()},
+            "fixed_states": None if fixed is None else fixed.cpu().numpy(),
+            "rng": self.actor.rng.bit_generator.state,
+            "replay": self.replay.state_dict(),
+            "support": self._support and self._support.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps, self.updates, self.syncs = state["counts"]
+        for name, tensor in self.tensors().items():
+            tensor.copy_(torch.from_numpy(state["tensors"][name]))
+        fixed = state["fixed_states"]
+        self._fixed_states = None if fixed is None else upload(fixed, self.device)
+        self.actor.rng.bit_generator.state = state["rng"]
+        self.replay.load_state_dict(state["replay"])
+        if self._support is not None:
+            self._support.load_state_dict(state.get("support"))

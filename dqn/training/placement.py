@@ -1,0 +1,89 @@
+"""Where the replay lies: raw on the device, raw on the host, or compressed on the host."""
+
+import os
+from typing import NamedTuple
+
+import torch
+
+from dqn import machine
+from dqn.envs.vector import VectorEnv
+from dqn.errors import BadInput
+from dqn.replay.buffer import ReplayBuffer, Ring
+from dqn.replay.priorities import Priorities
+from dqn.replay.stores import FrameStore, LZ4Store, RawStore, compress
+from dqn.settings import Agent
+
+SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
+BLOCK_BYTES = 120  # Python's own memory for one compressed frame
+GPU_RESERVE = 2 * 10**9  # bytes left for updates, graphs and evaluation
+HOST = torch.device("cpu")
+
+
+class Placement(NamedTuple):
+    device: torch.device
+    compressed: bool
+    bytes: float  # when full
+    reason: str = ""  # why a GPU's replay is on the host
+
+    def __str__(self) -> str:
+        where = "in host memory" if self.device == HOST else "on the GPU"
+        form = "compressed" if self.compressed else "raw"
+        because = f", because {self.reason}" if self.reason else ""
+        return f"{where}, {form}, about {size(self.bytes)} when full{because}"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+def gpu_room(device: torch.device) -> float:
+    """Runs that a sweep puts on one GPU each keep to an equal share, whichever starts first."""
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info(device)
+    sharers = os.environ.get(machine.GPU_SHARERS_VARIABLE, "")
+    share = total / max(int(sharers), 1) if sharers.isdigit() else total
+    return min(free, share) - GPU_RESERVE
+
+
+def place_replay(
+    settings: Agent, envs: VectorEnv, device: torch.device, host_because: str = ""
+) -> Placement:
+    """`host_because` gives a reason to keep an automatic store off the GPU."""
+    layout, capacity, choice = envs.layout, settings.replay.capacity, settings.replay.store
+    frames = envs.observation[:, -layout.frame_shape[0] :]
+    ring = Ring(capacity, envs.count)
+    raw = ring.first_slots * frames[0].nbytes + ring.size * SLOT_BYTES
+    reason = ""
+    if device.type == "cuda" and choice != "lz4":
+        room = max(gpu_room(device), 0)
+        if choice == "raw":
+            _require(raw, room, capacity, "the GPU has room for")
+        if choice == "raw" or (raw <= room and not host_because):
+            return Placement(device, False, raw)
+        reason = host_because or f"it needs {size(raw)} on the GPU, which has room for {size(room)}"
+    compressed = choice == "lz4" or (choice == "auto" and layout.kind == "image")
+    block = sum(map(len, compress(frames))) / len(frames) + BLOCK_BYTES + SLOT_BYTES
+    needed = capacity * block if compressed else raw
+    _require(needed, machine.usable_memory(), capacity, "this process may use")
+    return Placement(HOST, compressed, needed, reason)
+
+
+def make_replay(settings: Agent, envs: VectorEnv, placement: Placement) -> ReplayBuffer:
+    ring, layout = Ring(settings.replay.capacity, envs.count), envs.layout
+    store: FrameStore
+    if placement.compressed:
+        store = LZ4Store(ring.first_slots, layout)
+    else:
+        store = RawStore(ring.first_slots, layout, placement.device)
+    priorities = None
+    if settings.replay.prioritized:
+        priorities = Priorities(ring.size, settings.replay.alpha, store.device)
+    return ReplayBuffer(ring, layout, store, settings.gamma, settings.horizon, priorities)
+
+
+def _require(needed: float, available: float, capacity: int, whose: str) -> None:
+    if needed > available:
+        raise BadInput(
+            f"agent.replay.capacity={capacity} needs about {size(needed)}, and {whose} "
+            f"{size(available)}. Use less than {int(capacity * available / needed):,}."
+        )
