@@ -7,6 +7,7 @@ The truth comes from 200,000 seeds a game.
 """
 
 import sys
+from functools import partial
 
 import harness  # noqa: F401 (puts the checkout on the path)
 import numpy as np
@@ -26,19 +27,23 @@ def draw(levels, seeds):
     return skewed + failing
 
 
-def coverage(statistic, levels, seeds, truth):
+def coverage(estimate, levels, seeds, truth):
     studies = ([task for agent in levels for task in draw(agent, seeds)] for _ in range(STUDIES))
-    estimates = (statistics.bootstrap(statistic, study, i) for i, study in enumerate(studies))
+    estimates = (estimate(study, seed=i) for i, study in enumerate(studies))
     return np.mean([low <= truth <= high for _, low, high in estimates])
 
 
-print(f"{STUDIES} studies each\ngames  seeds    IQM   mean  improvement")
-for games, seeds in ((1, 10), (5, 3), (5, 5), (5, 10), (26, 10)):
+print(f"{STUDIES} studies each\ngames  seeds     IQM    mean  profile  improvement")
+for games, seeds in ((1, 3), (1, 5), (1, 10), (2, 3), (5, 3), (5, 5), (5, 10), (26, 10)):
     x = rng.lognormal(0, 0.7, games)
     many, others = draw(x, 200_000), draw(0.8 * x, 200_000)
+    threshold = np.quantile(many, [0.25])  # the profile is 0.75 there
     shares = [
-        coverage(statistics.iqm, [x], seeds, statistics.iqm(many)),
-        coverage(statistics.mean, [x], seeds, np.mean(many)),
-        coverage(statistics.improvement, [x, 0.8 * x], seeds, np.mean(np.greater(many, others))),
+        coverage(partial(statistics.bootstrap, statistics.iqm), [x], seeds, statistics.iqm(many)),
+        coverage(partial(statistics.bootstrap, statistics.mean), [x], seeds, np.mean(many)),
+        coverage(partial(statistics.bootstrap_profile, thresholds=threshold), [x], seeds, 0.75),
+        coverage(
+            statistics.bootstrap_improvement, [x, 0.8 * x], seeds, np.mean(np.greater(many, others))
+        ),
     ]
-    print(f"{games:5}  {seeds:5}  " + "  ".join(f"{share:5.1%}" for share in shares), flush=True)
+    print(f"{games:5}  {seeds:5}  " + "  ".join(f"{share:6.1%}" for share in shares), flush=True)

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 
 from dqn.config.validation import unknown_key
 from dqn.errors import BadInput
+from dqn.reports.logs import same_episodes
 from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
 from dqn.text import counted
 
-SOURCE = "source"
+SOURCE, ENV_HASH = "source", "env_hash"
 # A score means something else under other values of these, so `--by` never pools over them.
 NEVER_POOLED = ("eval.epsilon", "eval.max_steps", SOURCE)
 # These name the section, the task or the seed. More episodes only make a score more precise.
 NOT_A_METHOD = ("atari.protocol", "steps", "env", "seed", "eval.episodes")
 
-Seeds = dict[str, list[Entry]]  # a seed has several runs only where `by` pools other settings
+Seeds = dict[str, list[Entry]]  # the runs of one seed are averaged
 
 
 @dataclass
@@ -28,9 +29,7 @@ class Section:
     groups: dict[str, dict[str, Seeds]] = field(default_factory=dict)  # by group, then by task
     settings: dict[str, Settings] = field(default_factory=dict)  # that differ between the groups
     notes: list[str] = field(default_factory=list)
-    repeats: list[tuple[Entry, Entry]] = field(
-        default_factory=list
-    )  # a run, and the one it repeats
+    repeats: list[tuple[Entry, Entry]] = field(default_factory=list)  # a run, and its original
 
     @property
     def title(self) -> str:
@@ -39,6 +38,12 @@ class Section:
     @property
     def tasks(self) -> list[str]:
         return sorted({task for tasks in self.groups.values() for task in tasks}, key=_naturally)
+
+    @property
+    def runs(self) -> list[tuple[str, Entry]]:
+        """Each run that counts, after the name of its group."""
+        cells = [(group, seeds) for group, tasks in self.groups.items() for seeds in tasks.values()]
+        return [(group, run) for group, seeds in cells for same in seeds.values() for run in same]
 
 
 def arrange(runs: Sequence[tuple[Entry, Settings]], by: Sequence[str]) -> list[Section]:
@@ -70,7 +75,7 @@ def _fill(section: Section, runs: list[tuple[Entry, Settings]], by: Sequence[str
     if SOURCE in keys and SOURCE not in shown and SOURCE in varying:
         shown.append(SOURCE)
 
-    first: dict[tuple[str | None, ...], Entry] = {}
+    alike: dict[tuple[str | None, ...], list[Entry]] = {}  # in their settings and seed
     members: dict[str, list[Settings]] = {}
     for entry, settings in runs:
         group = _spelled(settings, shown or by or ["agent"]) or "(not set)"
@@ -78,9 +83,11 @@ def _fill(section: Section, runs: list[tuple[Entry, Settings]], by: Sequence[str
         if more := _spelled(settings, filter(_is_argument, task_keys)):
             task += f" ({more.replace('env_kwargs.', '')})"
         same = (group, task, *(settings.get(key) for key in ("seed", *methods)))
-        if first.setdefault(same, entry) is not entry:
-            section.repeats.append((entry, first[same]))
+        earlier = alike.setdefault(same, [])
+        if original := next((run for run in earlier if _repeats(entry, run)), None):
+            section.repeats.append((entry, original))
             continue
+        earlier.append(entry)
         seeds = section.groups.setdefault(group, {}).setdefault(task, {})
         seeds.setdefault(settings["seed"], []).append(entry)
         members.setdefault(group, []).append(settings)
@@ -97,6 +104,11 @@ def _fill(section: Section, runs: list[tuple[Entry, Settings]], by: Sequence[str
             f"Groups pool runs that differ in {', '.join(pooled)}. Those that share a seed and an "
             "environment are averaged, and count as one."
         )
+    if unequal := [" and ".join(run.name for run in same) for same in alike.values() if same[1:]]:
+        section.notes.append(
+            "Runs with the same settings and seed but different results are averaged, and count "
+            f"as one seed: {listed(unequal)}."
+        )
     if SOURCE in methods:
         versions = counted(len({settings[SOURCE] for settings in every}), "version")
         section.notes.append(
@@ -106,8 +118,22 @@ def _fill(section: Section, runs: list[tuple[Entry, Settings]], by: Sequence[str
     return section
 
 
+def _repeats(run: Entry, other: Entry) -> bool:
+    """Whether `run` has no result that `other` lacks."""
+    return (
+        run.steps == other.steps
+        and run.eval_return in (None, other.eval_return)
+        and same_episodes(run.directory, other.directory)
+    )
+
+
 def _is_argument(key: str) -> bool:
-    return key.startswith("env_kwargs.")
+    """Whether the key makes another environment of the same name."""
+    return key.startswith("env_kwargs.") or key == ENV_HASH
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def _spelled(settings: Settings, keys: Iterable[str]) -> str:

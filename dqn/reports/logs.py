@@ -39,6 +39,15 @@ def read_log(path: Path, columns: Sequence[str]) -> np.ndarray:
         raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from None
 
 
+def same_episodes(first: Path, second: Path) -> bool:
+    """Whether two runs are known to have played the same training episodes, at whatever speed."""
+    try:
+        logs = [read_log(run / "episodes.csv", ("step", "return")) for run in (first, second)]
+    except BadInput:
+        return False
+    return np.array_equal(*(log[:, np.lexsort(log)] for log in logs))
+
+
 def _quickly(path: Path, above: int, length: int, wanted: list[int]) -> np.ndarray:
     # Parsing floats is most of a large report's time, so as few cells as possible are floats.
     kinds = dict.fromkeys(wanted, "f8") | {wanted[0]: "i8"}

@@ -9,10 +9,10 @@ from pathlib import Path
 from dqn.errors import BadInput
 from dqn.files import write_text
 from dqn.reports import figures, page
-from dqn.reports.grouping import SOURCE, arrange
+from dqn.reports.grouping import ENV_HASH, SOURCE, arrange, listed
 from dqn.reports.results import Results, analyse
 from dqn.reports.tables import COLUMNS, Row, tables_of, write_csv
-from dqn.runs.catalog import Entry, find_runs, read_settings
+from dqn.runs.catalog import Entry, Settings, find_runs, read_settings
 from dqn.text import columns, counted, printable, slug
 
 
@@ -86,17 +86,17 @@ def report(
             left_out[entry.name] = str(error)
     # Of a run and its repeat, the first counts, so those with a score go first.
     finished.sort(key=lambda run: run[0].eval_return is None)
+    ambiguous = _tell_environments_apart(finished)
 
     sections = arrange(finished, [by] if isinstance(by, str) else by)
     groups = {}
     for section in sections:
         for repeat, first in section.repeats:
-            left_out[repeat.name] = f"It repeats {first.name}, with the same seed."
-        for group, tasks in section.groups.items():
-            for run in (run for seeds in tasks.values() for same in seeds.values() for run in same):
-                groups[run.name] = group
-                if run.eval_return is None:
-                    left_out[run.name] = "Its evaluation was off. It is in the curves."
+            left_out[repeat.name] = f"It repeats {first.name}, with the same seed and results."
+        for group, run in section.runs:
+            groups[run.name] = group
+            if run.eval_return is None:
+                left_out[run.name] = "Its evaluation was off. It is in the curves."
 
     notes = []
     if left_out:
@@ -106,14 +106,34 @@ def report(
         )
     if len(sections) > 1:
         notes.append(f"The runs have {len(sections)} protocols or budgets, which are kept apart.")
+    if ambiguous:
+        notes.append(
+            f"The code or the arguments behind {listed(ambiguous)} differ between runs. Each "
+            f"version is kept apart, by its {ENV_HASH}."
+        )
     if pool_sources and len(sources := {entry.source_hash for entry, _ in finished}) > 1:
         notes.append(f"Runs from {len(sources)} versions of the source code are pooled, as asked.")
     runs = [_row(entry, groups.get(entry.name), left_out.get(entry.name)) for entry in entries]
     return Report(Path(directory).expanduser(), list(map(analyse, sections)), runs, notes)
 
 
+def _env_hash(run: Entry) -> str | None:
+    return getattr(run, "env_hash", None)
+
+
+def _tell_environments_apart(runs: list[tuple[Entry, Settings]]) -> list[str]:
+    """Where one name stands for several environments, add the hash to the settings; name those."""
+    hashes: dict[str, set[str | None]] = {}
+    for entry, settings in runs:
+        hashes.setdefault(settings["env"], set()).add(_env_hash(entry))
+    for entry, settings in runs:
+        if len(hashes[settings["env"]]) > 1:
+            settings[ENV_HASH] = (_env_hash(entry) or "unknown")[:8]
+    return [env for env, versions in hashes.items() if len(versions) > 1]
+
+
 def _row(run: Entry, group: str | None, left_out: str | None) -> Row:
     score = run.eval_return if run.status == "finished" else None
     what = (run.name, run.status, run.env, run.agent, run.seed, run.protocol)
     how = (run.steps, run.target_steps, score, run.seconds, run.hardware, run.source_hash)
-    return dict(zip(COLUMNS["runs"], (*what, *how, group, left_out), strict=True))
+    return dict(zip(COLUMNS["runs"], (*what, *how, group, left_out, _env_hash(run)), strict=True))

@@ -2,14 +2,13 @@
 
 import itertools
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from dqn.errors import BadInput
 from dqn.reports import curves, published, statistics
 from dqn.reports.curves import Band, Curve
-from dqn.reports.grouping import Section, Seeds
+from dqn.reports.grouping import Section, Seeds, listed
 from dqn.reports.statistics import FEWEST_SEEDS, Estimate, bootstrap
 from dqn.text import counted
 
@@ -47,6 +46,7 @@ def analyse(section: Section) -> Results:
             ]
             if any(runs):
                 results.scores[group, task] = np.array([np.mean(same) for same in runs if same])
+    _note_early_stops(results)
     if section.protocol == "sticky":
         bands = {game: published.dqn_curve(game, section.budget) for game in section.tasks}
         results.reference = {game: band for game, band in bands.items() if band}
@@ -54,6 +54,7 @@ def analyse(section: Section) -> Results:
         _note_seeds(results)
         _normalise(results)
         _aggregate(results)
+        _note_equal_scores(results)
     return results
 
 
@@ -64,7 +65,7 @@ def _add_curves(results: Results, cell: Cell, seeds: Seeds) -> None:
             runs, (curves.training_curves, curves.evaluation_curves)
         ):
             try:
-                for kind, curve in read(run.directory, results.section.budget).items():
+                for kind, curve in read(run).items():
                     if len(curve.x):
                         found[kind].setdefault(seed, []).append(curve)
                     elif kind == "steps":
@@ -80,13 +81,41 @@ def _add_curves(results: Results, cell: Cell, seeds: Seeds) -> None:
             )
 
 
+def _note_early_stops(results: Results) -> None:
+    runs = [run for _, run in results.section.runs if curves.stopped_early(run)]
+    if stops := [f"{run.name} (step {run.steps:,})" for run in runs]:
+        results.notes.append(
+            f"{counted(len(stops), 'run')} stopped before the budget: {listed(stops)}. The score "
+            "of such a run counts, and the curves hold its last value from there on."
+        )
+
+
+def _note_equal_scores(results: Results) -> None:
+    equal = [
+        " on ".join(cell)
+        for cell, scores in results.scores.items()
+        if len(scores) >= FEWEST_SEEDS and statistics.mean_over_seeds(scores).low is None
+    ]
+    equal += [
+        f"the {name} of {group}"
+        for name, estimates in results.aggregates.items()
+        for group, estimate in estimates.items()
+        if estimate.low is None
+        and all(len(results.scores[group, task]) >= FEWEST_SEEDS for task in results.shared_tasks)
+    ]
+    if equal:
+        results.notes.append(
+            f"Too many seeds have the same score to estimate an interval: {listed(equal)}."
+        )
+
+
 def _note_seeds(results: Results) -> None:
     counts = {cell: len(scores) for cell, scores in results.scores.items()}
     if few := [
         f"{group} on {task} ({n})" for (group, task), n in counts.items() if n < FEWEST_SEEDS
     ]:
         results.notes.append(
-            f"Too few seeds for an interval, which needs {FEWEST_SEEDS}: {_some(few)}."
+            f"Too few seeds for an interval, which needs {FEWEST_SEEDS}: {listed(few)}."
         )
     if any(FEWEST_SEEDS <= n < RELIABLE_SEEDS for n in counts.values()):
         results.notes.append(
@@ -121,7 +150,7 @@ def _aggregate(results: Results) -> None:
         reason = "a human score, or " if results.section.protocol else ""
         results.notes.append(
             f"The aggregates leave out {counted(len(left_out), 'environment')} for want of "
-            f"{reason}a score from every group: {_some(left_out)}."
+            f"{reason}a score from every group: {listed(left_out)}."
         )
     if not shared:
         return
@@ -140,14 +169,12 @@ def _aggregate(results: Results) -> None:
     margin = 0.02 * (np.ptp(np.quantile(every, [0.1, 0.9])) or 1)
     inner = np.quantile(every, np.linspace(0, 1, THRESHOLDS), method="inverted_cdf")
     thresholds = np.unique([every.min() - margin, *inner, every.max() + margin])
-    profile = partial(statistics.profile, thresholds=thresholds)
-    results.profiles = {g: Band(thresholds, bootstrap(profile, scores[g])) for g in groups}
+    results.profiles = {
+        group: Band(thresholds, statistics.bootstrap_profile(scores[group], thresholds))
+        for group in groups
+    }
 
     ranked = sorted(groups, key=lambda group: -results.aggregates["IQM"][group].value)
     for x, y in itertools.combinations(ranked, 2):
         if len(groups) <= MOST_GROUPS_IN_PAIRS or x == ranked[0]:
-            results.improvements[x, y] = bootstrap(statistics.improvement, scores[x] + scores[y])
-
-
-def _some(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+            results.improvements[x, y] = statistics.bootstrap_improvement(scores[x] + scores[y])

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dqn.reports.curves import Band
 from dqn.reports.results import Results
 from dqn.reports.statistics import Estimate, mean_over_seeds
@@ -25,7 +27,7 @@ COLUMNS = {
     "settings": (*_SECTION, "group", "key", "value"),
     "runs": (
         *("run", "state", "env", "agent", "seed", "protocol", "steps", "budget", "score"),
-        *("seconds", "hardware", "source", "group", "left_out"),
+        *("seconds", "hardware", "source", "group", "left_out", "env_hash"),
     ),
 }
 
@@ -63,7 +65,9 @@ def _cells(results: Results) -> Iterator[tuple[Any, ...]]:
 
 
 def _plain(estimate: Estimate) -> list[Any]:
-    return [None if part is None else part.tolist() for part in estimate]
+    """As Python's numbers, with None for each end that is missing."""
+    parts = (np.asarray(part, float) for part in estimate)
+    return [np.where(np.isnan(part), np.array(None), part).tolist() for part in parts]
 
 
 def _points(band: Band) -> Iterator[tuple[Any, ...]]:

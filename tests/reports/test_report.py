@@ -6,11 +6,15 @@ import os
 from html.parser import HTMLParser
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 import yaml
 
 import dqn
+import tabular
 from dqn.reports.logs import read_log
+from dqn.runs import catalog
 
 EPISODES = "step,return,length,seconds\n10,1,10,1\n40,3,30,2\n990,8.5,950,30\n"
 
@@ -101,7 +105,7 @@ def test_an_environments_arguments_make_another_task():
 
 def test_repeated_failed_and_unfinished_runs_are_listed_and_not_counted():
     write_run("a", 1)
-    write_run("b", 100)
+    write_run("b", 1)
     write_run("c", 100, seed=1, summary={"status": "failed", "error": "It fell over."})
     write_run("d", 100, seed=2, summary={"status": "interrupted"})
     (write_run("e", 100, seed=3) / "config.yaml").write_text("a: !!python/name:os.system")
@@ -111,6 +115,84 @@ def test_repeated_failed_and_unfinished_runs_are_listed_and_not_counted():
     for why, part in zip(whys[1:], ("repeats a", "fell", "not finished", "be read"), strict=True):
         assert part in why
     assert "Too few seeds" in " ".join(dqn.report("runs").notes)
+
+
+def test_runs_of_one_seed_whose_results_differ_are_averaged_and_count_once():
+    for name, score, seed in (("a", 1, 0), ("b", 5, 0), ("copy of b", 5, 0), ("c", 9, 1)):
+        write_run(name, score, seed)
+    assert cells("scores", "score", "seeds") == [(6, 2)]  # the mean of 3 and 9
+    assert [run for run, why in cells("runs", "run", "left_out") if why] == ["copy of b"]
+    assert "count as one seed: a and b." in " ".join(dqn.report("runs").notes)
+
+
+@pytest.mark.parametrize(
+    ("score", "episodes", "repeats"),
+    [
+        (500, EPISODES.replace(",30\n", ",77\n"), True),  # only slower
+        (None, EPISODES, True),
+        (500, EPISODES.replace("8.5", "9"), False),
+        (500, "damaged", False),
+    ],
+)
+def test_an_equal_score_alone_does_not_make_a_repeat(score, episodes, repeats):
+    write_run("a", 500)
+    (write_run("b", score) / "episodes.csv").write_text(episodes)
+    assert ("repeats a" in str(cells("runs", "left_out"))) == repeats
+
+
+@pytest.mark.parametrize("options", [{}, {"pool_sources": True}, {"by": "agent"}])
+def test_environments_of_one_name_are_told_apart_by_their_hash(options, monkeypatch):
+    class Entry(catalog.Entry):
+        env_hash: str | None = None
+
+    monkeypatch.setattr(catalog, "Entry", Entry)
+    for score, (env, digest) in enumerate([("A", "x"), ("A", "y"), ("A", None), ("B", "z")]):
+        write_run(str(score), score, env=f"mine:{env}", summary={"env_hash": digest})
+    assert dict(cells("scores", "env", "score", **options)) == {
+        "mine:A (env_hash=x)": 0,
+        "mine:A (env_hash=y)": 1,
+        "mine:A (env_hash=unknown)": 2,
+        "mine:B": 3,
+    }
+    assert "behind mine:A differ" in dqn.report("runs", **options).notes[0]
+    assert ("env_hash=y", "mine:A", 1) in cells("scores", "group", "env", "score", by="env_hash")
+
+
+def test_a_run_that_stopped_early_has_a_score_and_keeps_its_last_value():
+    write_run("whole", 7)
+    early = write_run("early", 20, seed=1, summary={"steps": 100})
+    (early / "episodes.csv").write_text("step,return,length,seconds\n10,0,10,1\n20,4,10,1.2\n")
+    (early / "evaluations.csv").write_text("step,return\n100,20\n")
+    assert cells("scores", "score", "seeds") == [(13.5, 2)]
+    last = {kind: point for kind, *point in cells("curves", "curve", "x", "mean")}
+    assert last == {"steps": [975, 6.25], "seconds": [30, 6.25], "evaluation": [1000, 13.5]}
+    assert "stopped before the budget: early (step 100)" in " ".join(dqn.report("runs").notes)
+
+
+def test_seeds_with_one_score_give_no_interval_and_a_note(cli):
+    for seed in range(3):
+        (write_run(str(seed), 0.1, seed) / "evaluations.csv").write_text(
+            f"step,return\n500,{seed}\n1000,0.1\n"
+        )
+    assert set(cells("scores", "low", "high") + cells("aggregates", "low", "high")) == {(None,) * 2}
+    assert [low is None for (low,) in cells("curves", "low")[-2:]] == [False, True]
+    assert "same score to estimate an interval: dqn on CartPole-v1" in cli("report runs").out
+
+
+def test_a_row_that_is_the_mean_of_100_episodes_weighs_100():
+    steps = 1_000_000
+    dqn.train("q_learning", "Taxi-v4", steps=steps, overrides=["run_dir=runs/a", "eval.episodes=0"])
+    summary = json.loads(Path("runs/a/summary.json").read_text())
+    longer = dict.fromkeys(["steps", "target_steps"], 50 * steps)  # one window holds every row
+    Path("runs/a/summary.json").write_text(json.dumps(summary | longer))
+    every = tabular.Learner(gymnasium.make("Taxi-v4"), tabular.Settings()).run(steps).returns
+    assert cells("curves", "mean")[0] == (pytest.approx(every[: len(every) // 100 * 100].mean()),)
+
+
+def test_100_environments_are_not_mistaken_for_rows_of_100_episodes():
+    rows = [f"{step},{env},5,1\n" for step in (500, 1000) for env in range(100)]
+    (write_run("a", 1) / "episodes.csv").write_text("step,return,length,seconds\n" + "".join(rows))
+    assert cells("curves", "mean")[:2] == [(np.arange(100).mean(),)] * 2
 
 
 def test_human_normalised_scores_and_the_published_curve():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -48,7 +50,42 @@ def test_two_seeds_give_no_interval():
 
 
 def test_the_bootstrap_never_mixes_tasks():
-    assert statistics.bootstrap(statistics.mean, [np.zeros(5), np.full(5, 100.0)]) == (50, 50, 50)
+    _, low, high = statistics.bootstrap(statistics.mean, [np.arange(5.0), 100 + np.arange(5.0)])
+    assert 50 < low < high < 54
+
+
+@pytest.mark.parametrize("statistic", [statistics.iqm, statistics.median, statistics.mean])
+def test_three_seeds_of_one_task_get_students_interval(statistic):
+    scores = np.array([1.0, 3, 5])
+    expected = scipy.stats.ttest_1samp(scores, 0).confidence_interval()
+    assert statistics.bootstrap(statistic, [scores])[1:] == pytest.approx(expected, abs=0.2)
+
+
+def test_winning_every_time_with_three_seeds_is_not_certainty():
+    low, high = np.array([1.0, 2, 3]), np.array([7.0, 8, 9])
+    least = scipy.stats.binomtest(3, 3).proportion_ci(method="wilson").low
+    assert statistics.bootstrap_improvement([high, low]) == pytest.approx((1, least, 1))
+    each_wins_one = statistics.bootstrap_improvement([high, low, low, high])
+    assert each_wins_one == pytest.approx((0.5, least / 2, 1 - least / 2))
+    profile = statistics.bootstrap_profile([low], np.array([0, 4]))
+    assert np.array(profile) == pytest.approx(np.array([[1, 0], [least, 0], [1, 1 - least]]))
+
+
+def test_memory_does_not_grow_with_the_seeds(monkeypatch):
+    monkeypatch.setattr(statistics, "SCORES_AT_ONCE", 2**14)
+    monkeypatch.setattr(statistics, "RESAMPLES", 500)
+
+    def peak(seeds):
+        x, y = np.random.default_rng(0).normal(size=(2, seeds))
+        tracemalloc.start()
+        value, _, _ = statistics.bootstrap_improvement([x, y])
+        statistics.bootstrap_profile([x], np.linspace(-2, 2, 20))
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert value == pytest.approx(np.mean(x[:, None] > y))
+        return most
+
+    assert peak(500) < 1.5 * peak(50)
 
 
 def test_the_interval_holds_the_truth_about_95_times_in_100():
