@@ -6,9 +6,10 @@ Every run is seeded, so the figures repeat. ± is two standard errors over the s
 import gymnasium
 import numpy as np
 
-from tabular import ALGORITHMS, Learner, Settings, experiments
+from tabular import ALGORITHMS, Learner, Settings
 from tabular.mdp import Floats
 from tabular.settings import N_STEP, PREDICTION
+from tabular.textbook import experiments
 
 
 def spread(runs: Floats, digits: int = 1) -> str:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from tabular.offline import estimate as estimate
     from tabular.offline import stream as stream
     from tabular.policies import greedy as greedy
-    from tabular.problems import random_mdp as random_mdp
     from tabular.registry import register_envs as register_envs
     from tabular.samples import Samples as Samples
     from tabular.settings import ALGORITHMS as ALGORITHMS
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from tabular.solvers import q_from_v as q_from_v
     from tabular.solvers import value_iteration as value_iteration
     from tabular.spaces import StateIndexer as StateIndexer
+    from tabular.textbook.problems import random_mdp as random_mdp
     from tabular.trajectories import expected_return as expected_return
     from tabular.truth import PolicyTruth as PolicyTruth
     from tabular.truth import Truth as Truth
@@ -46,7 +46,7 @@ _EXPORTS = {
     "mdp": ["MDP"],
     "offline": ["collect", "estimate", "stream"],
     "policies": ["greedy"],
-    "problems": ["random_mdp"],
+    "textbook.problems": ["random_mdp"],
     "registry": ["register_envs"],
     "samples": ["Samples"],
     "settings": ["ALGORITHMS", "Epsilon", "Settings", "Temperature"],

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from tabular import grids, problems
+from tabular import grids
 from tabular.mdp import MDP, Floats, Grid
 
 
@@ -80,7 +80,7 @@ def _toy_text_model(env: Any) -> MDP | None:
     if type(env) is FrozenLakeEnv:
         grid = Grid(tuple("".join(row) for row in np.array(env.desc, str)), grids.MOVES[::-1])
     elif type(env) is CliffWalkingEnv:
-        grid = problems.cliff().grid
+        grid = Grid(("." * 12,) * 3 + ("SCCCCCCCCCCG",), grids.MOVES)
     elif type(env) is TaxiEnv and not env.fickle_passenger:
         grid = None
     else:

@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save, save_file
 
 import tabular
-from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, model_of, problems, sources
+from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, model_of, sources
 from tabular.settings import N_STEP, PREDICTION
+from tabular.textbook import problems
 
 METHODS = [Settings(name) for name in ALGORITHMS] + [Settings(name, n_step=3) for name in N_STEP]
 CONTROL = [settings for settings in METHODS if not settings.predicts]

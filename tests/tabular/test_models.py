@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tabular import MDP, MDPEnv, StateIndexer, model_of, register_envs, text_map, value_iteration
-from tabular.problems import maximization_bias
+from tabular.textbook.problems import maximization_bias
 
 P = [[[0.5, 0.5], [1.0, 0.0]], [[0.0, 1.0], [0.0, 1.0]]]
 R = [[2.0, -1.0], [0.0, 0.0]]

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import tabular
-from tabular import Samples, Settings, collect, estimate, offline, problems, stream
+from tabular import Samples, Settings, collect, estimate, offline, stream
+from tabular.textbook import problems
 
 HEADER = "state,action,reward,next_state,terminated,truncated\n"
 CLEAN = HEADER + "0,1,-0.5,1,0,0\n1,0,2,2,1,0\n0,1,1.5,0,0,1\n"

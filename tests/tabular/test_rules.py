@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, Temperature, problems, rules
+from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, Temperature, rules
 from tabular.agent import alpha
 from tabular.jit import compiled
 from tabular.returns import forward_view
 from tabular.settings import MAX_WINDOW, N_STEP
+from tabular.textbook import problems
 
 MAZE = problems.random_mdp(6, 3, 3, seed=1, ending=0.2)
 INITIAL = (0.5, -0.2, 0.1, 0.0, 0.9, -0.7)

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tabular
-from tabular import MDP, PolicyTruth, Truth, evaluate_policy, model_of, problems, random_mdp
+from tabular import MDP, PolicyTruth, Truth, evaluate_policy, model_of, random_mdp
 from tabular.policies import uniform
 from tabular.solvers import bellman_backup
+from tabular.textbook import problems
 from tabular.trajectories import trajectories
 
 SOLVERS = [tabular.value_iteration, tabular.policy_iteration, tabular.linear_programme]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tabular import experiments, figures, plots, problems, text_map, value_iteration
+from tabular import plots, text_map, value_iteration
+from tabular.textbook import experiments, figures, problems
 
 
 def means(results):

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabular import problems
 from tabular.learner import Learner
 from tabular.loops import Episodes
 from tabular.mdp import MDP, Floats
 from tabular.settings import Epsilon, Settings
+from tabular.textbook import problems
 
 _UNLIMITED = 10**12  # steps: these experiments count episodes
 _TEXTBOOK = Settings(gamma=1.0, epsilon=Epsilon(0.1, 0.1, 0))

@@ -1,0 +1,1 @@
+"""The problems, experiments and figures of Sutton & Barto, second edition."""
