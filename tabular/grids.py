@@ -22,7 +22,8 @@ _AGENT = (240, 160, 30)
 
 def _rows(text: str | Sequence[str]) -> tuple[str, ...]:
     lines = text.replace("/", "\n").splitlines() if isinstance(text, str) else text
-    rows = tuple(filter(None, ("".join(str(line).split()).upper() for line in lines)))
+    lines = [str(line).removeprefix("\ufeff") for line in lines]  # a file's byte-order mark
+    rows = tuple(filter(None, ("".join(line.split()).upper() for line in lines)))
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
             raise ValueError(f"Row {number} of the map has {len(row)} cells, not {len(rows[0])}.")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from tabular.probabilities import sum_to_one
 from tabular.spaces import check_table_size
 
 Floats = NDArray[np.float64]
@@ -100,12 +101,12 @@ class MDP:
         ]:
             self._refuse(np.searchsorted(self.offsets, np.flatnonzero(bad), "right") - 1, fault)
         totals = np.add.reduceat(self.probability, self.offsets[:-1])
-        if (wrong := np.flatnonzero(abs(totals - 1) > 1e-6)).size:
+        if (wrong := np.flatnonzero(~sum_to_one(self.probability, self.offsets[:-1]))).size:
             self._refuse(wrong, f"has probabilities that sum to {totals[wrong[0]]:g}, not 1")
         self.probability /= np.repeat(totals, counts)
         if (
             self.choices.dtype.kind != "i"
-            or not np.isin(self.choices - 1, range(self.actions)).all()
+            or not ((self.choices >= 1) & (self.choices <= self.actions)).all()
         ):
             raise ValueError(f"choices must be whole numbers from 1 to {self.actions}.")
         if not (np.isfinite(self.noise) & (self.noise >= 0)).all():
@@ -219,7 +220,7 @@ class MDP:
 def _start_distribution(start: ArrayLike, states: int) -> Floats:
     given = np.asarray(start, np.float64)
     chances = (np.arange(states) == given).astype(np.float64) if given.ndim == 0 else given
-    if chances.shape != (states,) or not (chances >= 0).all() or abs(chances.sum() - 1) > 1e-6:
+    if chances.shape != (states,) or not (chances >= 0).all() or not sum_to_one(chances, [0])[0]:
         raise ValueError(
             f"start must be a state from 0 to {states - 1}, or {states} probabilities with sum 1."
         )

@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from tabular.mdp import Bools, Floats
+from tabular.probabilities import sum_to_one
 
 
 def uniform(available: Bools) -> Floats:
@@ -38,7 +39,7 @@ def as_policy(policy: ArrayLike, shape: tuple[int, int]) -> Floats:
             f"probabilities for each of {states} states."
         )
     totals = table.sum(axis=1, keepdims=True)
-    valid = (table >= 0).all(axis=1) & (abs(totals[:, 0] - 1) < 1e-6)
+    valid = (table >= 0).all(axis=1) & sum_to_one(table.ravel(), np.arange(states) * actions)
     if not valid.all():
         raise ValueError(
             f"The policy for state {valid.argmin()} is neither an action from 0 to {actions - 1} "

@@ -3,8 +3,16 @@
 import numpy as np
 
 from tabular.grids import MOVES, move, text_map
-from tabular.mdp import MDP, Grid, Outcome
-from tabular.spaces import check_table_size
+from tabular.mdp import MDP, Floats, Grid, Outcome
+from tabular.spaces import MAX_ENTRIES
+
+
+def _size(name: str, value: float, least: int, outcomes_each: int) -> int:
+    """Check a size, which may be written as 1e6, before anything of that size is built."""
+    most = MAX_ENTRIES // outcomes_each
+    if not (least <= value <= most and value == int(value)):
+        raise ValueError(f"{name} is {value}, but must be a whole number from {least} to {most:,}.")
+    return int(value)
 
 
 def gridworld() -> MDP:
@@ -28,17 +36,16 @@ def random_walk(states: int = 5, left_reward: float = 0.0) -> MDP:
 
     Leaving on the right pays 1, and on the left `left_reward`.
     """
-    if states < 1:
-        raise ValueError(f"states is {states}, but must be at least 1.")
-    ends = {0: left_reward, states + 1: 1.0}
-    outcomes = [Outcome(s, 0, 1.0, s, 0.0, True) for s in ends] + [
-        Outcome(s, 0, 0.5, s2, ends.get(s2, 0.0), s2 in ends)
-        for s in range(1, states + 1)
-        for s2 in (s - 1, s + 1)
-    ]
+    states = _size("states", states, 1, outcomes_each=2)
+    inner = np.arange(1, states + 1)
+    # Each of the two ends has one outcome, which stays there. The states between have two.
+    s2 = np.r_[0, np.column_stack([inner - 1, inner + 1]).ravel(), states + 1]
+    probability, reward = np.full(len(s2), 0.5), np.zeros(len(s2))
+    probability[[0, -1]], reward[[1, -2]] = 1.0, (left_reward, 1.0)
+    offsets, ends = np.r_[0, 1 : len(s2) : 2, len(s2)], (s2 == 0) | (s2 == states + 1)
     middle = (states + 1) // 2
     grid = Grid(("H" + "." * (middle - 1) + "S" + "." * (states - middle) + "G",), ((0, 0),))
-    return MDP.from_outcomes((states + 2, 1), outcomes, start=middle, grid=grid)
+    return MDP((states + 2, 1), offsets, probability, s2, reward, ends, start=middle, grid=grid)
 
 
 def predictor() -> MDP:
@@ -77,34 +84,34 @@ def dyna_maze() -> MDP:
     return text_map(rows, step_reward=0.0, goal_reward=1.0)
 
 
-def _fork(safe_reward: float, second_rewards: list[float], noise: float = 0.0) -> MDP:
+def _fork(safe_reward: float, second_rewards: Floats, noise: float = 0.0) -> MDP:
     """In state 0, action 0 ends with `safe_reward`, and action 1 leads to one more choice."""
     actions = len(second_rewards)
-    if actions < 2:
-        raise ValueError("actions must be at least 2.")
-    first, second, end = range(3)
-    outcomes = []
-    for a, reward in enumerate(second_rewards):
-        outcomes += [
-            Outcome(first, a, 1.0, second, 0.0)
-            if a % 2
-            else Outcome(first, a, 1.0, end, safe_reward, True),
-            Outcome(second, a, 1.0, end, reward, True),
-            Outcome(end, a, 1.0, end, 0.0, True),
-        ]
-    return MDP.from_outcomes(
-        (3, actions), outcomes, choices=[2, actions, actions], noise=[0, noise, 0]
+    second, end = 1, 2
+    s2, reward = np.full((3, actions), end), np.zeros((3, actions))
+    s2[0, 1::2], reward[0, ::2], reward[second] = second, safe_reward, second_rewards
+    return MDP(
+        (3, actions),
+        offsets=np.arange(s2.size + 1),
+        probability=np.ones(s2.size),
+        next_state=s2.ravel(),
+        reward=reward.ravel(),
+        terminated=s2.ravel() == end,
+        choices=[2, actions, actions],
+        noise=[0, noise, 0],
     )
 
 
 def maximization_bias(actions: int = 10) -> MDP:
     """Example 6.7: right (0) pays 0; left (1) leads to B, whose actions pay N(−0.1, 1)."""
-    return _fork(0.0, [-0.1] * actions, noise=1.0)
+    return _fork(0.0, np.full(_size("actions", actions, 2, 3), -0.1), noise=1.0)
 
 
 def exploration_trap(actions: int = 4) -> MDP:
     """Up (0) pays 1; down (1) leads to a state where action 0 pays 10 and the others −1000."""
-    return _fork(1.0, [10.0] + [-1000.0] * (actions - 1))
+    rewards = np.full(_size("actions", actions, 2, 3), -1000.0)
+    rewards[0] = 10.0
+    return _fork(1.0, rewards)
 
 
 def random_mdp(
@@ -115,10 +122,11 @@ def random_mdp(
     Successors are drawn independently, so two may coincide. Each outcome is terminal with
     probability `ending`. Episodes start anywhere.
     """
-    if min(states, actions, successors) < 1 or not 0 <= ending <= 1:
-        raise ValueError("states, actions and successors must be at least 1, and ending 0 to 1.")
-    states, actions, successors = int(states), int(actions), int(successors)  # as in 1e6
-    check_table_size(states, actions * successors)
+    if not 0 <= ending <= 1:
+        raise ValueError(f"ending is {ending}, but must be from 0 to 1.")
+    successors = _size("successors", successors, 1, outcomes_each=1)
+    actions = _size("actions", actions, 1, successors)
+    states = _size("states", states, 1, actions * successors)
     rng = np.random.default_rng(seed)
     size = states * actions * successors
     return MDP(

@@ -9,8 +9,17 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabular import MDP, MDPEnv, StateIndexer, model_of, register_envs, text_map, value_iteration
-from tabular.textbook.problems import maximization_bias
+from tabular import (
+    MDP,
+    MDPEnv,
+    StateIndexer,
+    evaluate_policy,
+    model_of,
+    register_envs,
+    text_map,
+    value_iteration,
+)
+from tabular.textbook.problems import exploration_trap, maximization_bias, random_mdp, random_walk
 
 P = [[[0.5, 0.5], [1.0, 0.0]], [[0.0, 1.0], [0.0, 1.0]]]
 R = [[2.0, -1.0], [0.0, 0.0]]
@@ -48,11 +57,39 @@ def test_a_named_terminal_state_pays_nothing_more():
         (lambda: text_map("S../.G"), "Row 2 of the map has 2 cells, not 3"),
         (lambda: text_map("S?G"), r"holds '\?'"),
         (lambda: text_map("..G"), "no start"),
+        (lambda: MDP.from_arrays([[[0.9, 0.09]], [[0, 1]]], [[0], [0]]), "sum to 0.99"),
+        (lambda: MDP.from_outcomes((1, 1), [(0, 0, 0.999, 0, 0, 0)]), "sum to 0.999"),
+        (lambda: MDP.from_outcomes((1, 1), [(0, 0, 0.05, 0, 0, 0)] * 19), "sum to 0.95"),
+        (lambda: random_walk(1e8), "states is .* from 1 to 25,000,000"),
+        (lambda: random_walk(2.5), "states is 2.5"),
+        (lambda: maximization_bias(10**9), "actions is 1000000000"),
+        (lambda: exploration_trap(1e8), "actions is .* from 2 to"),
+        (lambda: random_mdp(1e8), "states is"),
+        (lambda: random_mdp(successors=np.inf), "successors is inf"),
     ],
 )
 def test_a_bad_model_is_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    "chances", [[0.3333] * 3, [0.33] * 3, [0.17] * 6, [0.666, 0.333], np.float32([0.333] * 3)]
+)
+def test_rounded_probabilities_are_scaled_to_sum_to_one(chances):
+    n = len(chances)
+    mdp = MDP.from_arrays(np.tile(chances, (n, n, 1)), np.ones((n, n)), start=chances)
+    assert mdp.start @ evaluate_policy(mdp, [chances] * n, 0.999).v == pytest.approx(1000)
+
+
+def test_a_size_may_be_written_as_a_float():
+    assert evaluate_policy(random_walk(1e3), [0] * 1002, 1).v[500] == pytest.approx(500 / 1001)
+    assert exploration_trap(1e1).rewards[1].tolist() == [10] + [-1000] * 9
+
+
+@pytest.mark.parametrize("rows", ["\ufeffS.\r\n.G\r\n", ["\ufeffS.\n", ".G"]])
+def test_a_text_map_may_begin_with_a_byte_order_mark(rows):
+    assert text_map(rows).grid.rows == ("S.", ".G")
 
 
 def test_a_text_map_can_state_gymnasiums_problems():

@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 
 import gymnasium
@@ -68,12 +69,41 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(write, text):
         (CLEAN + '0,0,"1,000",1\n', "row 5: reward '1,000' may hold"),
         (CLEAN + '0,0,"1,1\n', "row 5: unexpected end"),
         (CLEAN + "9000000,9000,1,1\n", "past the limit"),
+        (HEADER + "0,0,1,1000000\n1,0,1,0\n", r"2 rows, .* pass shape=\(1000001, 1\)"),
+        (HEADER + "A,go,1,B\na,go,1,B\n", "row 3: state is 'a', and an earlier state is 'A'"),
+        (HEADER + "A,go,1,B\nB,Go,1,A\n", "row 3: action is 'Go', and an earlier action is 'go'"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_a_bad_file_gives_the_row_and_the_cause(write, text, message):
     with pytest.raises(ValueError, match=message):
         Samples(write(text))
+
+
+@pytest.mark.parametrize("name", ["dones", "is_done", "game_over", "finished", "Fertig?"])
+@pytest.mark.parametrize(("no", "yes"), [("0", "1"), ("False", "True"), ("", "x"), ("0.00", "1e0")])
+def test_an_unused_yes_no_column_is_refused_unless_the_ends_are_given(write, name, no, yes):
+    text = f"state,{name},action,reward,next_state\n0,{no},0,0,1\n1,{yes},0,1,0\n"
+    with pytest.raises(ValueError, match=re.escape(repr(name))):
+        Samples(write(text))
+    with_ends = text.replace("next_state", "next_state,terminated").replace(",1,0\n", ",1,0,1\n")
+    assert estimate(write(with_ends)).solve(0.99).v == pytest.approx([0.99, 1])
+
+
+def test_other_unused_columns_are_ignored(write):
+    text = "state,action,reward,next_state,time,note\n0,0,1,0,0\n0,0,1,0,1,\n0,0,1,0,2,\n"
+    assert estimate(write(text)).solve(0.5).v == pytest.approx([2])
+
+
+def test_match_case_settles_labels_that_differ_in_case_alone(write):
+    path = write(HEADER + "A,go,1,,yes\na,go,3,,yes\n")
+    assert estimate(Samples(path, match_case=True)).solve(1.0).v == pytest.approx([1, 3])
+    assert estimate(Samples(path, match_case=False)).solve(1.0).v == pytest.approx([2])
+
+
+def test_a_shape_vouches_for_a_table_far_larger_than_its_file(write):
+    samples = Samples(write(HEADER + "0,0,1,1000000\n"), shape=(1_000_001, 1))
+    assert [sample.next_state for sample in samples] == [1_000_000]
 
 
 def test_the_decimal_mark_settles_an_ambiguous_reward(write):
@@ -83,7 +113,7 @@ def test_the_decimal_mark_settles_an_ambiguous_reward(write):
 
 
 def test_example_6_4_by_batch_td_and_batch_monte_carlo(write):
-    path = write(HEADER + "A,go,0,B\nb,Go,0,,yes\n" + "B,go,1,,yes\n" * 6 + "B,go,0,,yes\n")
+    path = write(HEADER + "A,go,0,B\nB,go,0,,yes\n" + "B,go,1,,yes\n" * 6 + "B,go,0,,yes\n")
     assert Samples(path).states == ["A", "B"]
     assert estimate(path).evaluate(1.0).v == pytest.approx([0.75, 0.75])
     assert stream(path, Settings("td", gamma=1.0), 3000).v == pytest.approx([0.75, 0.75], abs=2e-3)
