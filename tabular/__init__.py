@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tabular.grids import text_map as text_map
     from tabular.learner import Learner as Learner
     from tabular.loops import Episodes as Episodes
+    from tabular.masks import MaskError as MaskError
     from tabular.mdp import MDP as MDP
     from tabular.offline import collect as collect
     from tabular.offline import estimate as estimate
@@ -43,6 +44,7 @@ _EXPORTS = {
     "grids": ["text_map"],
     "learner": ["Learner"],
     "loops": ["Episodes"],
+    "masks": ["MaskError"],
     "mdp": ["MDP"],
     "offline": ["collect", "estimate", "stream"],
     "policies": ["greedy"],

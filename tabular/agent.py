@@ -48,7 +48,8 @@ class Agent(NamedTuple):
     stream: Stream
     policy: Floats  # [states, actions], for prediction
     choices: Ints  # [states]: how many actions each state has
-    chances: Floats  # [actions]: scratch space for action probabilities
+    options: Ints | None  # [states, actions]: which they are, with masks; else the first so many
+    chances: Floats  # [actions]: scratch space for the probabilities of a state's options
     gamma: float
     lr_scale: float
     lr_power: float
@@ -133,6 +134,7 @@ def new_agent(
         stream=new_stream(seed, purpose=0),
         policy=np.empty((0, 0)) if policy is None else policy,
         choices=choices,
+        options=None,
         chances=np.zeros(actions),
         gamma=float(settings.gamma),
         lr_scale=lr_scale,

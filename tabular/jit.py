@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,4 +40,6 @@ def specialised(function: Function, *example: Any) -> Function:
 
     Finding the types of an agent's many arrays takes longer than a step of most environments.
     """
+    if not is_jitted(function):  # NUMBA_DISABLE_JIT=1
+        return function
     return cast(Any, function).compile(tuple(map(numba.typeof, example)))

@@ -13,6 +13,7 @@ from tabular.agent import MEMORIES, new_agent
 from tabular.envs import model_of
 from tabular.exploration import scheduled
 from tabular.loops import Episodes, empty_log, end_episode, loops_for
+from tabular.masks import MaskError, MaskSetting, check_setting
 from tabular.mdp import MDP, Bools, Floats
 from tabular.policies import as_policy, greedy, saved_policy, uniform
 from tabular.rules import Rule, rule_for
@@ -45,22 +46,32 @@ class Learner:
     """Learns from an MDP or a Gymnasium environment, by the algorithm that `settings` names.
 
     Where a model is the whole truth, all of the loop is compiled and the environment is never
-    stepped. `rule` puts an update rule of your own in place of the algorithm's.
+    stepped. `rule` puts an update rule of your own in place of the algorithm's. `action_mask`
+    says whether to obey the environment's mask, as in `tabular.masks.find_mask`.
     """
 
     def __init__(
-        self, env: gymnasium.Env | MDP, settings: Settings, seed: int = 0, rule: Rule | None = None
+        self,
+        env: gymnasium.Env | MDP,
+        settings: Settings,
+        seed: int = 0,
+        rule: Rule | None = None,
+        action_mask: MaskSetting = "auto",
     ) -> None:
         if seed < 0:
             raise ValueError(f"seed is {seed}, but must be at least 0.")
+        check_setting(action_mask)
         self.settings = settings
-        self.mdp = env if isinstance(env, MDP) else model_of(env)
+        self.mdp: MDP | None = None  # a model holds no masks
+        if action_mask is not True:
+            self.mdp = env if isinstance(env, MDP) else model_of(env)
         self._source: Simulation | Interaction
         if self.mdp is not None:
             self._source = Simulation(self.mdp, seed, settings.exploring_starts)
+        elif isinstance(env, MDP):
+            raise MaskError("action_mask is true, but an MDP has no mask.")
         else:
-            assert not isinstance(env, MDP)
-            self._source = Interaction(env, seed)
+            self._source = Interaction(env, seed, action_mask)
         choices, actions = self._source.choices, self._source.actions
         self._available = np.arange(actions) < choices[:, None]
         policy = None
@@ -99,6 +110,11 @@ class Learner:
         return int(self._agent.now["steps"])
 
     @property
+    def masked(self) -> bool:
+        """Whether masks are obeyed. Before the first step, finding out may take a reset."""
+        return self._source.masked
+
+    @property
     def epsilon(self) -> float:
         """The present chance of a random action; 0 for prediction and for Boltzmann."""
         if self.settings.predicts or self._agent.boltzmann:
@@ -110,9 +126,12 @@ class Learner:
         """A copy of Q, [states, actions].
 
         Prediction learns V alone. Its Q looks one step ahead with the model, and where there is
-        none it is V for every action.
+        none it is V for every action. With masks, an action that has been illegal at every visit
+        to a state has the value −inf there.
         """
-        agent = self._agent
+        agent, legal = self._agent, self._source.legal
+        if legal is not None:
+            return np.where(legal.possible, agent.q, -np.inf)
         if not self.settings.predicts:  # an action that repeats another has that one's value
             own = np.arange(self._source.actions) % agent.choices[:, None]
             return np.take_along_axis(agent.q, own, axis=1)
@@ -127,9 +146,12 @@ class Learner:
 
     def policy(self) -> Floats:
         """[states, actions]: the greedy policy, or for prediction the one being evaluated."""
-        if self.settings.predicts:
+        if not self.settings.predicts:
+            return greedy(np.where(self._available, self.q, -np.inf))
+        if self._source.legal is None:
             return self._agent.policy.copy()
-        return greedy(np.where(self._available, self._agent.q, -np.inf))
+        chances = self._agent.policy * self._source.legal.possible
+        return chances / chances.sum(axis=1, keepdims=True)
 
     def truth(self) -> dict[str, float]:
         """The figures of `Truth.compare` or `PolicyTruth.compare`; empty without a model."""
@@ -170,6 +192,8 @@ class Learner:
         Returns False if the environment could not be brought back to where it was. All that
         was learnt is kept, and a new episode begins.
         """
+        if self.masked and state.get("now.steps") == 0:  # saved before any mask was seen
+            state = self._source.state_dict() | state
         self._check(state)
         agent = self._agent
         for name, array in self._arrays():
@@ -185,6 +209,8 @@ class Learner:
     def _check(self, state: dict[str, Any]) -> None:
         """Refuse a state of another learner, and any index that compiled code must not follow."""
         agent, own = self._agent, self.state_dict()
+        if ("mask.latest" in state) != self.masked:
+            raise MaskError(f"The saved state needs a learner with action_mask={not self.masked}.")
         states, columns = agent.q.shape
         ranges = {
             "now.state": (-1, states - 1),
@@ -203,5 +229,7 @@ class Learner:
             )
             if fits and key in ranges:
                 fits = ranges[key][0] <= np.min(state[key]) <= np.max(state[key]) <= ranges[key][1]
+            if fits and key == "mask.latest":
+                fits = np.any(state[key], axis=1).all()
             if not fits or (key == "algorithm" and state[key] != value):
                 raise ValueError(f"The saved {key} does not fit this problem and these settings.")

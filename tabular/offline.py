@@ -16,6 +16,7 @@ from tabular.agent import new_agent
 from tabular.envs import MDPEnv, model_of
 from tabular.learner import find_policy
 from tabular.loops import loops_for
+from tabular.masks import MaskSetting
 from tabular.mdp import MDP, Floats, Ints, Outcome
 from tabular.policies import uniform
 from tabular.rules import rule_for
@@ -44,10 +45,11 @@ def collect(
     policy: str | Path | ArrayLike = "uniform",
     seed: int = 0,
     gamma: float = Settings.gamma,
+    action_mask: MaskSetting = "auto",
 ) -> None:
     """Write `steps` samples of a policy to a CSV file. `gamma` only defines `optimal`."""
     mdp = env if isinstance(env, MDP) else model_of(env)
-    source = Interaction(MDPEnv(env) if isinstance(env, MDP) else env, seed)
+    source = Interaction(MDPEnv(env) if isinstance(env, MDP) else env, seed, action_mask)
     available = mdp.available if mdp else np.ones((len(source.choices), source.actions), bool)
     chances = find_policy(policy, available, mdp, gamma)
     rng = np.random.default_rng(seed)
@@ -57,7 +59,8 @@ def collect(
         episode, s = 0, source.reset(0)
         cumulative = chances.cumsum(1)  # as in `rng.choice`, whose checks take longer than a step
         for _ in range(int(steps)):
-            a = int(cumulative[s].searchsorted(rng.random() * cumulative[s, -1], "right"))
+            row = source.legal_chances(chances, s).cumsum() if source.legal else cumulative[s]
+            a = int(row.searchsorted(rng.random() * row[-1], "right"))
             r, s2, terminated, truncated = source.step(a)
             writer.writerow([s, a, r, s2, int(terminated), int(truncated)])
             episode += terminated or truncated

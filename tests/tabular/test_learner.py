@@ -143,6 +143,31 @@ def test_blackjack_learns_to_stick_on_20():
     assert learner.q[index((21, 10, 0)), 1] == -1  # hitting a hard 21 always busts
 
 
+class Seek(gymnasium.Env):
+    """Walk along a line to a goal. The observation is a Dict of integer Boxes."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+    observation_space = gymnasium.spaces.Dict(
+        {name: gymnasium.spaces.Box(-2, 2, (1,), int) for name in ("agent", "goal")}
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.me, self.goal = self.np_random.choice(5, (2, 1), replace=False) - 2
+        return {"goal": self.goal, "agent": self.me}, {}
+
+    def step(self, action):
+        self.me = (self.me + 2 * action - 1).clip(-2, 2)
+        return {"goal": self.goal, "agent": self.me}, -1.0, (self.me == self.goal).all(), False, {}
+
+
+def test_integer_boxes_in_a_dict_make_a_table():
+    learner = Learner(Seek(), Settings(gamma=1.0, lr=1.0))
+    learner.run(2000)
+    distances = abs(np.arange(5) - np.arange(5)[:, None])
+    assert np.array_equal(learner.v.reshape(5, 5), -distances)
+
+
 def test_exploring_starts_reach_every_pair_even_when_greedy():
     mdp = tabular.text_map("S.#/..G")
     mdp.time_limit = 1

@@ -1,5 +1,7 @@
 """MDPs, text maps, their environments, and when an environment's table can be trusted."""
 
+from itertools import product
+
 import gymnasium
 import numpy as np
 import pytest
@@ -170,6 +172,19 @@ def test_the_indexer_counts_through_a_space_in_order(digits):
     assert indexer.batch((x[0], x[1:]) for x in everything).tolist() == list(range(indexer.size))
 
 
+def test_the_indexer_counts_through_nested_boxes_and_bits_in_the_order_of_the_space():
+    box = spaces.Box(np.array([-1, 5]), np.array([1, 6]), dtype=np.int8)
+    inner = spaces.Dict(bits=spaces.MultiBinary([1, 2]), flag=spaces.Box(0, 1, (), bool))
+    indexer = StateIndexer(spaces.Dict([("z", box), ("a", spaces.Tuple([inner]))]))
+    everything = [
+        {"a": ({"flag": np.bool_(flag), "bits": np.array([bits])},), "z": np.int8([x, y])}
+        for x, y, *bits, flag in product((-1, 0, 1), (5, 6), *[(0, 1)] * 3)
+    ]
+    assert indexer.batch(everything).tolist() == list(range(48)) and indexer.size == 48
+    with pytest.raises(ValueError, match="is not in Dict"):
+        indexer({"z": [0, 5]})
+
+
 @pytest.mark.parametrize("observation", [3, -1, 0.5, (0, 0), "a", None, float("nan")])
 def test_the_indexer_refuses_an_observation_outside_the_space(observation):
     with pytest.raises(ValueError, match="is not in Discrete"):
@@ -179,5 +194,7 @@ def test_the_indexer_refuses_an_observation_outside_the_space(observation):
 def test_the_indexer_refuses_spaces_that_make_no_table():
     with pytest.raises(ValueError, match=r"Box of shape \(84, 84\)"):
         StateIndexer(spaces.Box(0, 255, (84, 84), np.uint8))
+    with pytest.raises(ValueError, match="made of whole numbers"):
+        StateIndexer(spaces.Dict(speed=spaces.Box(0, 1)))
     with pytest.raises(ValueError, match="past the limit of 50,000,000"):
         StateIndexer(spaces.MultiDiscrete([256] * 128))
