@@ -45,7 +45,8 @@ def same_episodes(first: Path, second: Path) -> bool:
         logs = [read_log(run / "episodes.csv", ("step", "return")) for run in (first, second)]
     except BadInput:
         return False
-    return np.array_equal(*(log[:, np.lexsort(log)] for log in logs))
+    one, other = (log[:, np.lexsort(log)] for log in logs)
+    return np.array_equal(one, other)
 
 
 def _quickly(path: Path, above: int, length: int, wanted: list[int]) -> np.ndarray:

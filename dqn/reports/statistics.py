@@ -52,11 +52,15 @@ def iqm(scores: Scores) -> np.ndarray:
 
 
 def median(scores: Scores) -> np.ndarray:
-    return np.median([task.mean(axis=-1) for task in scores], axis=0)
+    return np.median(_task_means(scores), axis=-1)
 
 
 def mean(scores: Scores) -> np.ndarray:
-    return np.mean([task.mean(axis=-1) for task in scores], axis=0)
+    return _task_means(scores).mean(axis=-1)
+
+
+def _task_means(scores: Scores) -> np.ndarray:
+    return np.stack([task.mean(axis=-1) for task in scores], axis=-1)
 
 
 def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
@@ -93,7 +97,11 @@ def bootstrap(statistic: Statistic, scores: Scores, seed: int = 0) -> Estimate:
     value = statistic(scores)
     if min(map(len, scores)) < FEWEST_SEEDS:
         return Estimate(value, None, None)
-    draws, reach = _resample(statistic, scores, seed), _reach(scores)
+    draws = _resample(statistic, scores, seed)
+    # A task's part in the variance is what its mean explains of it, over the same resamples.
+    means = _resample(_task_means, scores, seed)
+    covariances = (draws - draws.mean()) @ (means - means.mean(axis=0))
+    reach = _reach(scores, covariances**2 / np.where(_vary(scores), means.var(axis=0), np.inf))
     low, high = _percentiles(draws, reach)
     half = reach * draws.std(axis=0)
     return _unless_zero_width(value, np.minimum(low, value - half), np.maximum(high, value + half))
@@ -121,7 +129,7 @@ def _bootstrap_share(
     value = statistic(scores)
     if min(map(len, scores)) < FEWEST_SEEDS:
         return Estimate(value, None, None)
-    low, high = _percentiles(_resample(statistic, scores, seed), _reach(scores))
+    low, high = _percentiles(_resample(statistic, scores, seed), _reach(scores, _vary(scores)))
     margins = [_wilson(share, trials) - share for share, trials in shares]
     below, above = np.linalg.norm(margins, axis=0) / len(shares)
     low, high = np.minimum(low, value - below), np.maximum(high, value + above)
@@ -145,15 +153,21 @@ def _resample(statistic: Statistic, scores: Scores, seed: int) -> np.ndarray:
     )
 
 
-def _reach(scores: Scores) -> float:
+def _vary(scores: Scores) -> np.ndarray:
+    return np.array([np.ptp(task) > 1e-12 * np.abs(task).max() for task in scores])
+
+
+def _reach(scores: Scores, parts: np.ndarray) -> float:
     """How many of the bootstrap's standard errors a 95% interval needs on each side.
 
     1.96 is too few for few seeds: resampling shrinks the variance by (n − 1) / n, and treats it
-    as known. A task whose seeds all agree says nothing about the variance of the others.
+    as known. It is least well known if it comes from few tasks, so the degrees of freedom are
+    Welch's, from the tasks' `parts` in it.
     """
-    sizes = [len(task) for task in scores if np.ptp(task)] or [len(task) for task in scores]
-    n = min(sizes)
-    return np.sqrt(n / (n - 1)) * stdtrit(sum(sizes) - len(sizes), UPPER)
+    sizes = np.array([len(task) for task in scores])
+    weights = parts / parts.sum() if parts.any() else 1 / len(sizes)
+    freedom, n = 1 / np.sum(weights**2 / (sizes - 1)), sizes.min()
+    return np.sqrt(n / (n - 1)) * stdtrit(freedom, UPPER)
 
 
 def _percentiles(draws: np.ndarray, reach: float) -> np.ndarray:

@@ -61,6 +61,13 @@ def test_three_seeds_of_one_task_get_students_interval(statistic):
     assert statistics.bootstrap(statistic, [scores])[1:] == pytest.approx(expected, abs=0.2)
 
 
+def test_steady_tasks_do_not_narrow_the_interval_of_an_erratic_one():
+    erratic, steady = np.array([10.0, 30, 50]), np.array([-0.01, 0, 0.01])
+    expected = scipy.stats.ttest_1samp(erratic / 5, 0).confidence_interval()
+    estimate = statistics.bootstrap(statistics.mean, [erratic, *[steady] * 4])
+    assert estimate[1:] == pytest.approx(expected, abs=0.4)
+
+
 def test_winning_every_time_with_three_seeds_is_not_certainty():
     low, high = np.array([1.0, 2, 3]), np.array([7.0, 8, 9])
     least = scipy.stats.binomtest(3, 3).proportion_ci(method="wilson").low
