@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from unicodedata import normalize
 
 from tabular.spaces import MAX_ENTRIES, check_table_size
 
@@ -48,8 +49,10 @@ class _Labels:
 
     def index(self, column: str, cell: str) -> int:
         if cell not in self._indices:
-            first = self._spellings.setdefault(cell.casefold(), cell)
-            if first == cell or self._match_case:
+            first = self._spellings.setdefault(normalize("NFKC", cell).casefold(), cell)
+            if first != cell and normalize("NFC", first) == normalize("NFC", cell):
+                self._indices[cell] = self._indices[first]  # one accent, encoded in two ways
+            elif first == cell or self._match_case:
                 self._indices[cell] = self._add(column, cell)
             elif self._match_case is None:
                 raise ValueError(

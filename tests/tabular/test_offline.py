@@ -101,6 +101,10 @@ def test_match_case_settles_labels_that_differ_in_case_alone(write):
     assert estimate(Samples(path, match_case=False)).solve(1.0).v == pytest.approx([2])
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(write):
+    assert Samples(write(HEADER + "caf\u00e9,go,1,cafe\u0301\n")).states == ["café"]
+
+
 def test_a_shape_vouches_for_a_table_far_larger_than_its_file(write):
     samples = Samples(write(HEADER + "0,0,1,1000000\n"), shape=(1_000_001, 1))
     assert [sample.next_state for sample in samples] == [1_000_000]
