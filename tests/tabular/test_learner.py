@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save, save_file
 
 import tabular
-from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, model_of, problems, sources
+from tabular import ALGORITHMS, MDP, Epsilon, Learner, Settings, model_of, sources
 from tabular.settings import N_STEP, PREDICTION
+from tabular.textbook import problems
 
 METHODS = [Settings(name) for name in ALGORITHMS] + [Settings(name, n_step=3) for name in N_STEP]
 CONTROL = [settings for settings in METHODS if not settings.predicts]
@@ -140,6 +141,31 @@ def test_blackjack_learns_to_stick_on_20():
     stick, hit = learner.q[index.batch((20, dealer, 0) for dealer in range(1, 11))].mean(axis=0)
     assert stick > 0.3 and hit < -0.6
     assert learner.q[index((21, 10, 0)), 1] == -1  # hitting a hard 21 always busts
+
+
+class Seek(gymnasium.Env):
+    """Walk along a line to a goal. The observation is a Dict of integer Boxes."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+    observation_space = gymnasium.spaces.Dict(
+        {name: gymnasium.spaces.Box(-2, 2, (1,), int) for name in ("agent", "goal")}
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.me, self.goal = self.np_random.choice(5, (2, 1), replace=False) - 2
+        return {"goal": self.goal, "agent": self.me}, {}
+
+    def step(self, action):
+        self.me = (self.me + 2 * action - 1).clip(-2, 2)
+        return {"goal": self.goal, "agent": self.me}, -1.0, (self.me == self.goal).all(), False, {}
+
+
+def test_integer_boxes_in_a_dict_make_a_table():
+    learner = Learner(Seek(), Settings(gamma=1.0, lr=1.0))
+    learner.run(2000)
+    distances = abs(np.arange(5) - np.arange(5)[:, None])
+    assert np.array_equal(learner.v.reshape(5, 5), -distances)
 
 
 def test_exploring_starts_reach_every_pair_even_when_greedy():

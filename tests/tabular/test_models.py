@@ -1,5 +1,7 @@
 """MDPs, text maps, their environments, and when an environment's table can be trusted."""
 
+from itertools import product
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,8 +11,17 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabular import MDP, MDPEnv, StateIndexer, model_of, register_envs, text_map, value_iteration
-from tabular.problems import maximization_bias
+from tabular import (
+    MDP,
+    MDPEnv,
+    StateIndexer,
+    evaluate_policy,
+    model_of,
+    register_envs,
+    text_map,
+    value_iteration,
+)
+from tabular.textbook.problems import exploration_trap, maximization_bias, random_mdp, random_walk
 
 P = [[[0.5, 0.5], [1.0, 0.0]], [[0.0, 1.0], [0.0, 1.0]]]
 R = [[2.0, -1.0], [0.0, 0.0]]
@@ -48,11 +59,39 @@ def test_a_named_terminal_state_pays_nothing_more():
         (lambda: text_map("S../.G"), "Row 2 of the map has 2 cells, not 3"),
         (lambda: text_map("S?G"), r"holds '\?'"),
         (lambda: text_map("..G"), "no start"),
+        (lambda: MDP.from_arrays([[[0.9, 0.09]], [[0, 1]]], [[0], [0]]), "sum to 0.99"),
+        (lambda: MDP.from_outcomes((1, 1), [(0, 0, 0.999, 0, 0, 0)]), "sum to 0.999"),
+        (lambda: MDP.from_outcomes((1, 1), [(0, 0, 0.05, 0, 0, 0)] * 19), "sum to 0.95"),
+        (lambda: random_walk(1e8), "states is .* from 1 to 25,000,000"),
+        (lambda: random_walk(2.5), "states is 2.5"),
+        (lambda: maximization_bias(10**9), "actions is 1000000000"),
+        (lambda: exploration_trap(1e8), "actions is .* from 2 to"),
+        (lambda: random_mdp(1e8), "states is"),
+        (lambda: random_mdp(successors=np.inf), "successors is inf"),
     ],
 )
 def test_a_bad_model_is_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    "chances", [[0.3333] * 3, [0.33] * 3, [0.17] * 6, [0.666, 0.333], np.float32([0.333] * 3)]
+)
+def test_rounded_probabilities_are_scaled_to_sum_to_one(chances):
+    n = len(chances)
+    mdp = MDP.from_arrays(np.tile(chances, (n, n, 1)), np.ones((n, n)), start=chances)
+    assert mdp.start @ evaluate_policy(mdp, [chances] * n, 0.999).v == pytest.approx(1000)
+
+
+def test_a_size_may_be_written_as_a_float():
+    assert evaluate_policy(random_walk(1e3), [0] * 1002, 1).v[500] == pytest.approx(500 / 1001)
+    assert exploration_trap(1e1).rewards[1].tolist() == [10] + [-1000] * 9
+
+
+@pytest.mark.parametrize("rows", ["\ufeffS.\r\n.G\r\n", ["\ufeffS.\n", ".G"]])
+def test_a_text_map_may_begin_with_a_byte_order_mark(rows):
+    assert text_map(rows).grid.rows == ("S.", ".G")
 
 
 def test_a_text_map_can_state_gymnasiums_problems():
@@ -133,6 +172,19 @@ def test_the_indexer_counts_through_a_space_in_order(digits):
     assert indexer.batch((x[0], x[1:]) for x in everything).tolist() == list(range(indexer.size))
 
 
+def test_the_indexer_counts_through_nested_boxes_and_bits_in_the_order_of_the_space():
+    box = spaces.Box(np.array([-1, 5]), np.array([1, 6]), dtype=np.int8)
+    inner = spaces.Dict(bits=spaces.MultiBinary([1, 2]), flag=spaces.Box(0, 1, (), bool))
+    indexer = StateIndexer(spaces.Dict([("z", box), ("a", spaces.Tuple([inner]))]))
+    everything = [
+        {"a": ({"flag": np.bool_(flag), "bits": np.array([bits])},), "z": np.int8([x, y])}
+        for x, y, *bits, flag in product((-1, 0, 1), (5, 6), *[(0, 1)] * 3)
+    ]
+    assert indexer.batch(everything).tolist() == list(range(48)) and indexer.size == 48
+    with pytest.raises(ValueError, match="is not in Dict"):
+        indexer({"z": [0, 5]})
+
+
 @pytest.mark.parametrize("observation", [3, -1, 0.5, (0, 0), "a", None, float("nan")])
 def test_the_indexer_refuses_an_observation_outside_the_space(observation):
     with pytest.raises(ValueError, match="is not in Discrete"):
@@ -142,5 +194,7 @@ def test_the_indexer_refuses_an_observation_outside_the_space(observation):
 def test_the_indexer_refuses_spaces_that_make_no_table():
     with pytest.raises(ValueError, match=r"Box of shape \(84, 84\)"):
         StateIndexer(spaces.Box(0, 255, (84, 84), np.uint8))
+    with pytest.raises(ValueError, match="made of whole numbers"):
+        StateIndexer(spaces.Dict(speed=spaces.Box(0, 1)))
     with pytest.raises(ValueError, match="past the limit of 50,000,000"):
         StateIndexer(spaces.MultiDiscrete([256] * 128))
