@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from dqn.api import build, evaluate, load, resume, train
     from dqn.reports.report import report
     from dqn.reports.status import status
+    from dqn.runs.callbacks import Event
+    from dqn.runs.run import Run
     from dqn.video.play import play
 
 __all__ = [
     "BadInput",
+    "Event",
     "Interrupted",
+    "Run",
     "RunFailed",
     "build",
     "evaluate",
@@ -27,7 +31,13 @@ __all__ = [
     "status",
     "train",
 ]
-_MODULES = {"play": "video.play", "report": "reports.report", "status": "reports.status"}
+_MODULES = {
+    "Event": "runs.callbacks",
+    "Run": "runs.run",
+    "play": "video.play",
+    "report": "reports.report",
+    "status": "reports.status",
+}
 
 
 def __getattr__(name: str) -> Any:

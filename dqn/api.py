@@ -1,23 +1,30 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from dqn import machine
 from dqn.config.arguments import Code, configure, listed, named_code
-from dqn.config.validation import validate
-from dqn.errors import BadInput
+from dqn.config.user_code import UserCode
+from dqn.config.validation import for_resume, validate
+from dqn.errors import BadInput, RunFailed
 from dqn.loops.evaluation import Outcome
 from dqn.runs import lifecycle
+from dqn.runs.callbacks import Callback, as_list
+from dqn.runs.messages import faults_as
 from dqn.runs.run import Run
+from dqn.runs.session import require_finite_scores
+from dqn.settings import Config
 from dqn.training.assembly import make_training
 from dqn.training.base import Training
 from dqn.training.policy import Policy, load_policy
+from dqn.video.clip import Clip
 
-Directory = str | os.PathLike[str]
+Directory = str | os.PathLike[str]  # a `Run` is one too
 
 
 def train(
@@ -25,6 +32,7 @@ def train(
     env: str | Code | None = None,
     *,
     overrides: Sequence[str] = (),
+    callbacks: Iterable[Callback] = (),
     quiet: bool = False,
     **keys: Any,
 ) -> Run:
@@ -32,10 +40,27 @@ def train(
 
     `keys` are top-level keys, such as `steps`, `seed` and `run_dir`; `overrides` are as on the
     command line. `env` and the agent's parts (`network`, `loss`, `target`, `auxiliary` and
-    `exploration`) take a name, or your own function or class.
+    `exploration`) take a name, or your own function or class. Each of `callbacks` is called with an
+    `Event` at each log point and each evaluation.
     """
     config, code = configure(agent, overrides, {"env": env} | keys)
-    return lifecycle.start(config, code, quiet)
+    return start(config, code, callbacks, quiet)
+
+
+def start(
+    config: Config,
+    code: UserCode | None = None,
+    callbacks: Iterable[Callback] = (),
+    quiet: bool = False,
+) -> Run:
+    """Train a configuration that has been composed already, as the command line's has."""
+    code = code or UserCode.named_in(config)
+    return lifecycle.start(config, code, quiet, _with_clip(callbacks, config, code))
+
+
+def _with_clip(callbacks: Iterable[Callback], config: Config, code: UserCode) -> list[Callback]:
+    frames = config.log.clip_frames
+    return [*as_list(callbacks), *([Clip(code, frames)] if frames else [])]
 
 
 @contextmanager
@@ -63,16 +88,24 @@ def resume(
     steps: float | None = None,
     overrides: Sequence[str] = (),
     imports: Sequence[str] = (),
+    callbacks: Iterable[Callback] = (),
     quiet: bool = False,
     **own: Code,
 ) -> Run:
     """Continue a run from its last checkpoint, or extend it to `steps`.
 
     A run with your own code needs it named again: its modules in `imports`, or the objects as
-    `env`, `network`, `loss` and `target`.
+    `env`, `network`, `loss` and `target`. `callbacks` are given again too, and those that are
+    objects get back the state that they had. `steps` also continues a run that one has stopped.
     """
     changes = [*listed(overrides), *([] if steps is None else [f"steps={steps}"])]
-    return lifecycle.resume(Run.open(directory), changes, named_code(imports, **own), quiet)
+    run, code = Run.open(directory), named_code(imports, **own)
+    with faults_as(BadInput, "Your code cannot be imported"):
+        code.import_all()
+    config = for_resume(run.config, changes)
+    past_a_stop = any(change.lstrip("+").startswith("steps=") for change in changes)
+    callbacks = _with_clip(callbacks, config, code)
+    return lifecycle.resume(run, config, code, quiet, callbacks, past_a_stop)
 
 
 def load(
@@ -95,13 +128,16 @@ def evaluate(
 ) -> list[Outcome]:
     """Play a run's latest policy. The defaults repeat the run's own evaluation."""
     run, code = Run.open(directory), named_code(imports, **own)
-    code.import_all()
+    with faults_as(BadInput, "Your code cannot be imported"):
+        code.import_all()
     data: dict[str, Any] = asdict(run.config)
     data |= {"device": device, "seed": data["seed"] if seed is None else seed}
     if episodes is not None and episodes < 1:
         raise BadInput(f"episodes={episodes}: should be at least 1.")
     data["eval"]["episodes"] = episodes or data["eval"]["episodes"] or 10
     config = validate(data)
-    return load_policy(run.directory, config, code, config.device).evaluate(
-        code, machine.usable_cores()
-    )
+    with faults_as(partial(RunFailed, run=run), "The evaluation failed"):
+        policy = load_policy(run.directory, config, code, config.device)
+        outcomes = policy.evaluate(code, machine.usable_cores())
+        require_finite_scores(outcomes)
+    return outcomes

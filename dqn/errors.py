@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class BadInput(ValueError):
@@ -11,13 +12,18 @@ class BadInput(ValueError):
 class RunFailed(RuntimeError):
     """A run stopped on a fault. Its last good checkpoint is kept."""
 
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run  # the `Run`, unless the fault was a whole sweep's
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after it was saved."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, run: Any = None) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+        self.run = run  # the `Run`, unless a whole sweep was stopped
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +19,7 @@ from dqn.errors import BadInput
 
 FORMAT = 1
 _ARRAY = "$array"
+RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3)
 
 
 class DamagedFile(BadInput):
@@ -33,7 +36,7 @@ def replacing(path: Path) -> Iterator[Any]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     if sys.platform != "win32":  # the new name is durable only once its directory is
@@ -42,6 +45,24 @@ def replacing(path: Path) -> Iterator[Any]:
             os.fsync(directory)
         finally:
             os.close(directory)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses to replace a file that another process has open, as `dqn status` may."""
+    for seconds in RETRY_SECONDS:
+        try:
+            partial.replace(path)
+            return
+        except PermissionError:
+            if path.is_symlink() or not path.is_file():
+                raise
+            time.sleep(seconds)
+    # A reader that keeps the file open still lets others write into it.
+    with partial.open("rb") as new, path.open("r+b") as file:
+        shutil.copyfileobj(new, file)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:

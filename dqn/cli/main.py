@@ -8,6 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dqn.errors import BadInput, Interrupted, RunFailed
+from dqn.text import safe_output
+
+
+def _answer(text: str) -> None:
+    """Print a command's result. Losing it is an error, unless its reader has left (`| head`)."""
+    print(text, flush=True)
+    fault = getattr(sys.stdout, "fault", None)
+    if isinstance(fault, OSError) and not isinstance(fault, BrokenPipeError):
+        raise fault
 
 
 def _resume(args: argparse.Namespace) -> None:
@@ -33,7 +42,7 @@ def _eval(args: argparse.Namespace) -> None:
         args.run, episodes=args.episodes, seed=args.seed, device=args.device, imports=args.imports
     )
     if not args.json:
-        print(f"Score: {describe_outcomes(outcomes, Run.open(args.run).config)}.")
+        _answer(f"Score: {describe_outcomes(outcomes, Run.open(args.run).config)}.")
         return
     returns = [outcome.score for outcome in outcomes]
     result = {
@@ -44,21 +53,21 @@ def _eval(args: argparse.Namespace) -> None:
         "lengths": [outcome.length for outcome in outcomes],
         "capped": sum(outcome.capped for outcome in outcomes),
     }
-    print(json.dumps(result))
+    _answer(json.dumps(result))
 
 
 def _play(args: argparse.Namespace) -> None:
     import dqn
 
     video = dqn.play(args.run, args.out, seed=args.seed, steps=args.steps, imports=args.imports)
-    print(video.describe())
+    _answer(video.describe())
 
 
 def _status(args: argparse.Namespace) -> None:
     from dqn.reports.status import as_text, status
 
     rows = status(args.directory)
-    print(json.dumps(rows) if args.json else as_text(rows))
+    _answer(json.dumps(rows) if args.json else as_text(rows))
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -66,7 +75,7 @@ def _report(args: argparse.Namespace) -> None:
 
     by = [key for keys in args.by for key in keys.split(",")]
     report = dqn.report(args.directory, by=by, pool_sources=args.pool_sources)
-    print(report.describe(report.write(args.out)))
+    _answer(report.describe(report.write(args.out)))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -140,15 +149,23 @@ def _dispatch(argv: list[str]) -> None:
         args.overrides += rest  # argparse loses those that follow an option
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    args.call(args)
+    try:
+        args.call(args)
+    except SystemExit as error:  # only users' code raises it here, and its 0 would mean success
+        from dqn.runs.messages import cause_of
+
+        raise RunFailed(cause_of(error)) from error
 
 
 def main(argv: list[str] | None = None) -> None:
     """Exit with 2 for bad input, 1 for a failed run, and 128 + N after signal N."""
-    try:
-        _dispatch(sys.argv[1:] if argv is None else argv)
-    except (BadInput, RunFailed, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, BadInput) else 1)
-    except KeyboardInterrupt as signal:
-        sys.exit(128 + (signal.signal_number if isinstance(signal, Interrupted) else 2))
+    with safe_output():
+        try:
+            _dispatch(sys.argv[1:] if argv is None else argv)
+        except (BadInput, RunFailed, OSError) as error:
+            from dqn.runs.messages import redacted
+
+            print(f"error: {redacted(str(error))}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, BadInput) else 1)
+        except KeyboardInterrupt as signal:
+            sys.exit(128 + (signal.signal_number if isinstance(signal, Interrupted) else 2))

@@ -1,6 +1,7 @@
 """TensorBoard's event files, written without torch and without a thread that could hide a fault."""
 
 import os
+import struct
 import textwrap
 import time
 from pathlib import Path
@@ -34,18 +35,23 @@ class Board:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
         self._file.flush()
 
-    def summary(self, step: int, summary: Summary) -> None:
+    def _summary(self, step: int, summary: Summary) -> None:
         self._write(step=step, summary=summary)
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         points = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
-        self.summary(step, Summary(value=points))
+        self._summary(step, Summary(value=points))
+
+    def gif(self, step: int, tag: str, film: bytes) -> None:
+        width, height = struct.unpack("<HH", film[6:10])
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=film)
+        self._summary(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def settings(self, text: str, flat: dict[str, Any]) -> None:
         # Indented, Markdown shows it as it is.
-        self.summary(0, text_pb("config", textwrap.indent(text, "    ")))
+        self._summary(0, text_pb("config", textwrap.indent(text, "    ")))
         plain = {k: v if isinstance(v, int | float | str) else str(v) for k, v in flat.items()}
-        self.summary(0, hparams_pb(plain, trial_id=self._path.parent.resolve().name))
+        self._summary(0, hparams_pb(plain, trial_id=self._path.parent.resolve().name))
 
     def sizes(self) -> dict[str, int]:
         """What is on the disk now, for a checkpoint."""

@@ -5,8 +5,9 @@ complete or not there.
 """
 
 import logging
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dqn.files import DamagedFile, read_tree, write_tree
 
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 SEGMENT_BYTES = 2**26  # of frames before compression, which bounds the memory that a save needs
+
+
+class Checkpoint(NamedTuple):
+    name: str  # of its state's file
+    step: int
+    segments: list[dict[str, Any]]
+    state: dict[str, Any]
 
 
 class Checkpoints:
@@ -36,7 +44,8 @@ class Checkpoints:
             # States go first, so that none is ever left without its segments.
             for path in (*self._directory.glob("state-*"), *self._directory.glob("replay-*")):
                 if path.name not in needed:
-                    path.unlink()
+                    with suppress(PermissionError):  # open elsewhere on Windows; next time, then
+                        path.unlink()
 
     def _keep(self, name: str, segments: list[dict[str, Any]]) -> None:
         self._segments = segments
@@ -58,23 +67,30 @@ class Checkpoints:
             segments.append({"file": file, "start": start, "stop": stop, "checksum": checksum})
         return segments
 
-    def load(self) -> dict[str, Any] | None:
-        """Refill the replay from the newest sound checkpoint and give its state; None if none."""
-        faults: list[DamagedFile] = []
-        for path in sorted(self._directory.glob("state-*.safetensors"), reverse=True):
-            try:
-                saved = read_tree(path)
-                for segment in saved["segments"]:
-                    rows = read_tree(self._directory / segment["file"], segment["checksum"])
-                    assert self._replay is not None
-                    self._replay.restore(range(segment["start"], segment["stop"]), rows)
-            except DamagedFile as fault:
-                faults.append(fault)
-                continue
-            if faults:
-                logger.warning("%s Resuming from the checkpoint before it.", faults[0])
-            self._keep(path.name, saved["segments"])
-            return saved["state"]
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Refill the replay, and go on from this checkpoint's segments."""
+        for segment in checkpoint.segments:
+            rows = read_tree(self._directory / segment["file"], segment["checksum"])
+            assert self._replay is not None
+            self._replay.restore(range(segment["start"], segment["stop"]), rows)
+        self._keep(checkpoint.name, checkpoint.segments)
+
+
+def newest_checkpoint(directory: Path) -> Checkpoint | None:
+    """The newest whose files are all sound, or None if nothing was saved. Nothing is written."""
+    faults: list[DamagedFile] = []
+    for path in sorted(directory.glob(f"state-{'[0-9]' * 15}.safetensors"), reverse=True):
+        try:
+            saved = read_tree(path)
+            for segment in saved["segments"]:
+                read_tree(directory / segment["file"], segment["checksum"])
+        except DamagedFile as fault:
+            faults.append(fault)
+            continue
         if faults:
-            raise faults[0]
-        return None
+            logger.warning("%s Resuming from the checkpoint before it.", faults[0])
+        step = int(path.stem.removeprefix("state-"))
+        return Checkpoint(path.name, step, saved["segments"], saved["state"])
+    if faults:
+        raise faults[0]
+    return None

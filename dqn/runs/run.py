@@ -1,4 +1,4 @@
-"""A run directory: its name, its lock, its configuration and its summary."""
+"""A run directory: its name, its configuration, its summary, and whether it can be resumed."""
 
 import json
 import os
@@ -7,18 +7,18 @@ import secrets
 import shlex
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from dqn.config.migrations import with_added_keys
-from dqn.config.validation import agent_name, read_yaml, validate
+from dqn.config.migrations import ADDED_KEYS, with_added_keys
+from dqn.config.validation import agent_name, flatten, may_change, read_yaml, validate
 from dqn.errors import BadInput
-from dqn.files import FORMAT, DamagedFile, check_format, write_text
+from dqn.files import DamagedFile
+from dqn.runs import csv_logs, lock
+from dqn.runs.checkpoints import Checkpoint, newest_checkpoint
+from dqn.runs.summary import Summary, read_summary, write_summary
 from dqn.settings import Config
 
 FILES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "policy.safetensors")
@@ -26,7 +26,15 @@ FILES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "poli
 
 @dataclass(frozen=True)
 class Run:
+    """It can be used wherever its directory can."""
+
     directory: Path
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.directory)
+
+    def __str__(self) -> str:
+        return os.fspath(self.directory)
 
     @classmethod
     def open(cls, directory: str | os.PathLike[str]) -> "Run":
@@ -50,20 +58,20 @@ class Run:
 
     def recorded(self) -> dict[str, Any]:
         """`summary.json` as it was written."""
-        path = self.directory / "summary.json"
+        return read_summary(self.directory)
+
+    def last_summary(self) -> Summary | None:
+        """None if the file is missing or damaged: the checkpoint holds all that it said."""
         try:
-            summary = json.loads(path.read_text(encoding="utf-8-sig"))
-            version, _ = summary["format"], summary["status"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise DamagedFile(f"{path} is missing or damaged: {error}") from None
-        check_format(version, path)
-        return summary
+            return Summary(**self.recorded())
+        except DamagedFile:
+            return None
 
     @property
     def summary(self) -> dict[str, Any]:
         """A run whose process died could not say so itself, and is shown as `interrupted`."""
         summary = self.recorded()
-        if summary["status"] == "running" and not self._is_locked():
+        if summary["status"] == "running" and not lock.is_held(self.directory):
             summary = self.recorded()  # it may have ended this very moment
             if summary["status"] == "running":
                 summary |= {"status": "interrupted", "error": "Its process died."}
@@ -75,46 +83,68 @@ class Run:
         summary = self.summary
         return summary["eval_return"] if summary["status"] == "finished" else None
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT} | summary, indent=2)
-        write_text(self.directory / "summary.json", text + "\n")
+    def write_summary(self, summary: Summary | dict[str, Any]) -> None:
+        write_summary(self.directory, summary)
 
-    def _is_locked(self) -> bool:
-        try:
-            with FileLock(self.directory / "run.lock", timeout=0):
-                return False
-        except Timeout:
+    def writing(self) -> AbstractContextManager[None]:
+        """Only one process at a time writes a run."""
+        return lock.holding(self.directory)
+
+    def has_work(self) -> bool:
+        """Whether starting again from step 0 would destroy something that was saved."""
+        if (self.directory / "policy.safetensors").exists():
             return True
-        except OSError:  # someone else's directory: what it says is all that can be known
+        if any(self.directory.glob("checkpoint/state-*.safetensors")):
             return True
+        if (summary := self.last_summary()) is None:  # nothing says that the logs are unsaved
+            return any((self.directory / name).exists() for name in csv_logs.COLUMNS)
+        return summary.status == "finished" or summary.checkpoint_steps is not None
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """The operating system drops this lock when its process ends, in whatever way."""
-        lock = FileLock(self.directory / "run.lock")
+    def require_checkpoint(self) -> Checkpoint | None:
+        """Refuse a run that cannot be resumed, from its files alone and without changing any.
+
+        The result is the checkpoint to resume from, or None if the run has saved nothing yet.
+        """
+        self.last_summary()  # refuses one that was edited
+        folder = self.directory / "checkpoint"
         try:
-            self.directory.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0.5)  # a reader holds it for an instant
-        except Timeout:
-            raise BadInput(f"{self.directory} is in use by a run that is still going.") from None
-        except OSError as error:
-            raise BadInput(f"{self.directory} cannot be written: {error.strerror}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+            checkpoint = newest_checkpoint(folder)
+            if checkpoint is None and self.has_work():
+                fault = "holds no state" if folder.is_dir() else "is missing"
+                raise DamagedFile(f"its checkpoint {fault}.")
+        except DamagedFile as error:
+            raise DamagedFile(
+                f"{self} cannot be resumed: {error} Nothing was changed. Put the files back, or "
+                f"train again with its settings, which are in {self.directory / 'config.yaml'}."
+            ) from None
+        if checkpoint is not None:
+            self._refuse_edited_config(checkpoint.state["config"])
+            csv_logs.check(self.directory / "episodes.csv", checkpoint.step)
+            evaluated = checkpoint.state["books"]["evaluated"]
+            csv_logs.check(self.directory / "evaluations.csv", evaluated)
+        return checkpoint
 
-    def require_checkpoint(self) -> None:
-        """Deleting a finished run's checkpoint is no fault, but it cannot be extended after."""
-        if not (self.directory / "checkpoint").is_dir():
-            raise BadInput(f"{self.directory} cannot be extended: its checkpoint is missing.")
+    def _refuse_edited_config(self, saved: dict[str, Any]) -> None:
+        config = self.config
+        saved = saved if config.is_tabular else ADDED_KEYS | saved
+        now = json.loads(json.dumps(flatten(asdict(config))))
+        for key in saved.keys() | now.keys():
+            if (
+                saved.get(key) != now.get(key)
+                and not may_change(key)
+                and key not in ("run_dir", "name")
+            ):
+                raise BadInput(
+                    f"{self.directory / 'config.yaml'} has {key}={now.get(key)}, and the "
+                    f"checkpoint was made with {saved.get(key)}. Put that value back."
+                )
 
-    def refuse_to_overwrite(self) -> None:
+    def refuse_to_overwrite(self, how_to_resume: str) -> None:
         for name in (*FILES, "checkpoint"):
             if (self.directory / name).exists():
                 raise BadInput(
                     f"{self.directory} already holds a run ({name}). Choose another run_dir, or "
-                    f"continue it with: {command('dqn', 'resume', self.directory)}"
+                    f"continue it with: {how_to_resume}"
                 )
 
 

@@ -1,27 +1,29 @@
 """One process's part of a run: train, and log, evaluate and save when each is due."""
 
+import math
 import time
 from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 from dqn import machine
 from dqn.config.user_code import UserCode
 from dqn.config.validation import flatten, to_yaml
 from dqn.files import write_tree
+from dqn.loops.evaluation import Outcome
 from dqn.randomness import global_state
-from dqn.runs import csv_logs
 from dqn.runs.board import Board
+from dqn.runs.callbacks import Callbacks, Event
 from dqn.runs.checkpoints import Checkpoints
+from dqn.runs.csv_logs import CsvLog
 from dqn.runs.progress import Display
 from dqn.runs.run import Run
 from dqn.runs.signals import StopRequest
-from dqn.settings import Config
+from dqn.runs.summary import Summary
 from dqn.training.base import Episode, Training
 from dqn.training.policy import POLICY_FILE, describe_outcomes
-from dqn.video.clip import write_clip
 
 DISPLAY_SECONDS, SUMMARY_SECONDS = 0.5, 10
 RECENT_EPISODES = 20  # in the score that is shown while training
@@ -32,8 +34,8 @@ class Stopped(Exception):
 
 
 @dataclass
-class Books:
-    """The session's own state, which a checkpoint holds beside the training's."""
+class SessionState:
+    """What a checkpoint holds beside the training's state. The names are part of format 1."""
 
     seconds: float = 0.0
     logged: int = 0  # the last step at which each was done
@@ -45,77 +47,106 @@ class Books:
     events: dict[str, int] = field(default_factory=dict)
 
 
+class Parts(NamedTuple):
+    """A run that is ready to train, from step 0 or from a checkpoint."""
+
+    run: Run
+    code: UserCode
+    training: Training
+    checkpoints: Checkpoints
+    callbacks: Callbacks
+    state: SessionState
+    summary: Summary
+
+
+def require_finite_scores(outcomes: list[Outcome]) -> None:
+    if not math.isfinite(total := sum(outcome.score for outcome in outcomes)):
+        raise FloatingPointError(
+            f"The environment's reward was not finite in an evaluation: the score is {total}."
+        )
+
+
 class Session:
-    def __init__(
-        self,
-        run: Run,
-        config: Config,
-        code: UserCode,
-        training: Training,
-        checkpoints: Checkpoints,
-        books: Books,
-        summary: dict[str, Any],
-        stop: StopRequest,
-        display: Display,
-        cleanup: ExitStack,
-    ) -> None:
-        self._run, self._config, self._code, self._training = run, config, code, training
-        self._checkpoints, self._books, self._summary = checkpoints, books, summary
+    def __init__(self, parts: Parts, stop: StopRequest, display: Display, logs: ExitStack) -> None:
+        self._run, self._code, self._training = parts.run, parts.code, parts.training
+        self._checkpoints, self._callbacks = parts.checkpoints, parts.callbacks
+        self._state, self._summary = parts.state, parts.summary
         self._stop, self._display = stop, display
+        self._config = config = parts.training.config
 
-        def opened(log: Any) -> Any:
-            return cleanup.enter_context(closing(log))
-
-        where = run.directory
-        self._episodes = opened(
-            csv_logs.Table(where / "episodes.csv", csv_logs.EPISODES, training.steps)
+        where, steps, state = parts.run.directory, parts.training.steps, parts.state
+        self._episodes = logs.enter_context(closing(CsvLog(where / "episodes.csv", steps)))
+        self._evaluations = logs.enter_context(
+            closing(CsvLog(where / "evaluations.csv", state.evaluated))
         )
-        self._evaluations = opened(
-            csv_logs.Table(where / "evaluations.csv", csv_logs.EVALUATIONS, books.evaluated)
-        )
-        self._board: Board = opened(Board(where, books.events))
-        if not books.events:
+        self._board = logs.enter_context(closing(Board(where, state.events)))
+        if not state.events:
             self._board.settings(to_yaml(config), flatten(asdict(config)))
 
         now = time.monotonic()
-        self._began = now - books.seconds
-        self._saved_step, self._saved_time = training.steps, now
+        self._began = now - state.seconds
+        self._saved_step, self._saved_time = steps, now
+        self._policy_is_saved = False
         self._shown = self._summarised = now
         self._busy = 0.0  # seconds that this process has trained, without evaluating or saving
-        self._logged_at = (training.steps, self._busy)
+        self._logged_at = (steps, self._busy)
         self._pace = deque([self._logged_at], maxlen=40)
 
     def train(self) -> None:
-        config, training, books = self._config, self._training, self._books
+        config, training, state = self._config, self._training, self._state
         try:
             while training.steps < config.steps:
+                self._tick()
+                self._log_and_evaluate_if_due()
+                if training.steps >= self._last_step:
+                    break
+                self._save_if_due()
                 self._advance()
-            if books.logged < training.steps:
+            if state.logged < training.steps:
                 self._log()
             self._save()  # first, so that a fault in the evaluation cannot cost the training
-            if config.eval.episodes and books.evaluated < training.steps:
+            if config.eval.episodes and state.evaluated < training.steps:
                 self._evaluate()
                 self._save()
         except Stopped:
             self._display.say("Saving. Press Ctrl-C again to leave at once.")
             self._save()
             raise
-        if books.evaluated < training.steps:  # an earlier evaluation is not the score
-            self._summary |= {"eval_return": None, "evaluation": None}
+        self._save_policy()
+        self._summary.stopped_early = training.steps < config.steps
+        if state.evaluated < training.steps:  # an earlier evaluation is not the score
+            self._summary.eval_return = self._summary.evaluation = None
+
+    @property
+    def _last_step(self) -> int:
+        return min(self._summary.stop_step or self._config.steps, self._config.steps)
+
+    def _stop_here(self) -> None:
+        """Recorded at once, so that the run ends here even if it is killed before it has saved."""
+        if self._training.steps < self._last_step:
+            self._summary.stop_step = self._training.steps
+            self._publish_summary()
+
+    def _log_and_evaluate_if_due(self) -> None:
+        config, state = self._config, self._state
+        if self._due(state.logged, config.log.every):
+            self._log()
+        if config.eval.episodes and self._due(state.evaluated, config.eval.every):
+            self._evaluate()
+
+    def _save_if_due(self) -> None:
+        settings = self._config.checkpoint
+        overdue = time.monotonic() - self._saved_time >= 60 * settings.minutes
+        if self._due(self._saved_step, 1 if overdue else settings.every):
+            self._save()
+
+    def _due(self, last: int, period: int) -> bool:
+        return period > 0 and self._training.steps // period > last // period
 
     def _advance(self) -> None:
-        """Do what is due at this step, then take the next."""
-        config, training, books = self._config, self._training, self._books
-        self._tick()
-        if self._due(books.logged, config.log.every):
-            self._log()
-        if config.eval.episodes and self._due(books.evaluated, config.eval.every):
-            self._evaluate()
-        overdue = time.monotonic() - self._saved_time >= 60 * config.checkpoint.minutes
-        if self._due(self._saved_step, 1 if overdue else config.checkpoint.every):
-            self._save()
+        config, training = self._config, self._training
         periods = (config.log.every, config.eval.every, config.checkpoint.every)
-        until = min(config.steps, *((training.steps // p + 1) * p for p in periods if p))
+        until = min([self._last_step, *((training.steps // p + 1) * p for p in periods if p)])
         start, warming_up = time.monotonic(), not training.updates
         rows = training.advance(until)
         self._busy += time.monotonic() - start
@@ -124,9 +155,6 @@ class Session:
         if warming_up and training.updates:  # the warm-up's speed says nothing of the time left
             self._pace.clear()
             self._pace.append((training.steps, self._busy))
-
-    def _due(self, last: int, period: int) -> bool:
-        return period > 0 and self._training.steps // period > last // period
 
     def _tick(self, doing: str = "") -> None:
         """Heed signals, and show progress."""
@@ -139,63 +167,73 @@ class Session:
         self._episodes.flush()
         if training.steps > self._pace[-1][0]:
             self._pace.append((training.steps, self._busy))
-        self._note()
+        self._update_summary()
         doing = doing or ("" if training.updates else "warming up")
-        self._display.update(
-            training.steps, summary["steps_per_second"], summary["train_return"], doing
-        )
+        self._display.update(training.steps, summary.steps_per_second, summary.train_return, doing)
         if now - self._summarised >= SUMMARY_SECONDS:
             self._summarised = now
-            self._run.write_summary(summary)
+            self._publish_summary()
 
     def _speed(self, since: tuple[int, float]) -> float:
         return (self._training.steps - since[0]) / max(self._busy - since[1], 1e-9)
 
-    def _note(self) -> None:
-        books = self._books
-        books.seconds = time.monotonic() - self._began
-        self._summary |= {
-            "steps": self._training.steps,
-            "updates": self._training.updates,
-            "seconds": round(books.seconds, 3),
-            "steps_per_second": round(self._speed(self._pace[0]), 1),
-            "train_return": fmean(books.recent) if books.recent else None,
-            "eval_return": books.eval_return,
-            "evaluation": books.eval_text,
-        }
+    def _update_summary(self) -> None:
+        training, state, summary = self._training, self._state, self._summary
+        state.seconds = time.monotonic() - self._began
+        summary.steps, summary.updates = training.steps, training.updates
+        summary.seconds = round(state.seconds, 3)
+        summary.steps_per_second = round(self._speed(self._pace[0]), 1)
+        summary.train_return = fmean(state.recent) if state.recent else None
+        summary.eval_return, summary.evaluation = state.eval_return, state.eval_text
+        summary.exact &= not training.unrepeatable  # it may be found out only in an update
+        summary.update(training.machine)
+
+    def _publish_summary(self) -> None:
+        with suppress(PermissionError):  # a program on Windows may hold it; it is written again
+            self._run.write_summary(self._summary)
 
     def _record(self, rows: list[Episode]) -> None:
+        state, (_, returns, lengths) = self._state, zip(*rows, strict=True)
+        if not math.isfinite(sum(returns)):
+            step = next((row.step for row in rows if not math.isfinite(row.score)), rows[-1].step)
+            raise FloatingPointError(
+                f"The environment's reward was not finite in the episode ending at step {step:,}."
+            )
         seconds = round(time.monotonic() - self._began, 3)
         self._episodes.append((*row, seconds) for row in rows)
-        books, (_, returns, lengths) = self._books, zip(*rows, strict=True)
-        books.recent = [*books.recent, *returns][-RECENT_EPISODES:]
+        state.recent = [*state.recent, *returns][-RECENT_EPISODES:]
         added = (len(rows), sum(returns), sum(lengths))
-        books.unlogged = [old + new for old, new in zip(books.unlogged, added, strict=True)]
+        state.unlogged = [old + new for old, new in zip(state.unlogged, added, strict=True)]
 
     def _log(self) -> None:
-        training, books = self._training, self._books
+        training, state = self._training, self._state
         values = training.metrics()
         if training.steps > self._logged_at[0]:
             values["perf/steps_per_second"] = self._speed(self._logged_at)
-        episodes, returns, lengths = books.unlogged
+        episodes, returns, lengths = state.unlogged
         if episodes:
             values["train/episode_return"] = returns / episodes
             values["train/episode_length"] = lengths / episodes
-        self._board.scalars(training.steps, values)
-        books.logged, books.unlogged = training.steps, [0, 0, 0]
+        state.logged, state.unlogged = training.steps, [0, 0, 0]
         self._logged_at = (training.steps, self._busy)
+        self._announce(values)
 
     def _evaluate(self) -> None:
-        training, books = self._training, self._books
+        training, state = self._training, self._state
         outcomes = training.policy.evaluate(
             self._code, machine.cores_for(self._config.threads), lambda: self._tick("evaluating")
         )
+        require_finite_scores(outcomes)
         self._evaluations.append(
             (training.steps, o.score, o.length, int(o.capped), o.predicted, o.obtained)
             for o in outcomes
         )
         self._evaluations.flush()
         score, length, _, predicted, obtained = map(fmean, zip(*outcomes, strict=True))
+        state.evaluated, state.eval_return = training.steps, score
+        state.eval_text = describe_outcomes(outcomes, self._config)
+        if training.steps < self._last_step:
+            self._display.say(f"Evaluation at step {training.steps:,}: {state.eval_text}.")
         values = {
             "eval/return": score,
             "eval/length": length,
@@ -203,36 +241,47 @@ class Session:
             "eval/discounted_return": obtained,
             "diagnostics/overestimation": predicted - obtained,
         }
-        self._board.scalars(training.steps, values)
-        write_clip(
-            self._board, training.steps, training.policy, self._code, self._config.log.clip_frames
+        self._announce(values, outcomes)
+
+    def _announce(self, values: dict[str, float], outcomes: list[Outcome] | None = None) -> None:
+        """To TensorBoard, and then to the callbacks."""
+        training, board = self._training, self._board
+        values = {tag: float(value) for tag, value in values.items()}
+        board.scalars(training.steps, values)
+        self._callbacks.call(
+            Event(training.steps, values, outcomes, training, board, self._stop_here)
         )
-        books.evaluated, books.eval_return = training.steps, score
-        books.eval_text = describe_outcomes(outcomes, self._config)
-        if training.steps < self._config.steps:
-            self._display.say(f"Evaluation at step {training.steps:,}: {books.eval_text}.")
 
     def _save(self) -> None:
-        training, books = self._training, self._books
-        state = training.state_dict()
+        training, summary = self._training, self._summary
+        trained = training.state_dict()
         self._episodes.flush(to_disk=True)
         self._evaluations.flush(to_disk=True)
-        books.events = self._board.sizes()
-        self._note()
-        made_with = {key: self._summary[key] for key in ("versions", "sources", *training.machine)}
+        self._state.events = self._board.sizes()
+        self._update_summary()
+        made_with = {"versions": summary.versions, "sources": summary.sources, **training.machine}
         self._checkpoints.save(
             training.steps,
             {
-                "job": state,
+                "job": trained,
                 "globals": global_state(),
-                "books": asdict(books),
+                "books": asdict(self._state),
+                "callbacks": self._callbacks.state_dict(),
+                "stop_step": summary.stop_step,
                 "config": flatten(asdict(self._config)),
                 "made_with": made_with,
-                "exact": self._summary["exact"],
+                "exact": summary.exact,
             },
         )
-        spaces = {"spaces": training.policy.describe_spaces()}
-        write_tree(self._run.directory / POLICY_FILE, training.weights() | spaces)
-        self._summary["checkpoint_steps"] = self._saved_step = training.steps
-        self._run.write_summary(self._summary)
+        summary.checkpoint_steps = self._saved_step = training.steps
+        self._policy_is_saved = False
+        with suppress(PermissionError):  # as with the summary; only the last write must succeed
+            self._save_policy()
+        self._publish_summary()
         self._saved_time = time.monotonic()
+
+    def _save_policy(self) -> None:
+        if not self._policy_is_saved:
+            spaces = {"spaces": self._training.policy.describe_spaces()}
+            write_tree(self._run.directory / POLICY_FILE, self._training.weights() | spaces)
+            self._policy_is_saved = True

@@ -11,14 +11,15 @@ from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from dqn import machine
-from dqn.errors import Interrupted, RunFailed
+from dqn.errors import BadInput, Interrupted, RunFailed
 from dqn.runs.catalog import read_entry
 from dqn.runs.run import Run
-from dqn.sweeps.pool import run_jobs
+from dqn.sweeps.pool import refused, run_jobs
 from dqn.sweeps.shares import Share
 from dqn.sweeps.worker import mark
 
@@ -39,12 +40,16 @@ class Jobs:
             config.index = int(overrides[0])
         return config
 
-    def __call__(self, config: DictConfig) -> None:
+    def __call__(self, config: DictConfig) -> str | None:
+        """The reason, if the job was refused and its run left as it was."""
         directory = self.directories[config.index]
         try:
             self._run(directory)
+        except BadInput as refusal:
+            return str(refusal).partition("\n")[2]
         except Exception as error:  # submitit's handler raises one when it will not requeue
             mark(Run(directory), "failed", str(error))
+        return None
 
     def _run(self, directory: Path) -> None:
         try:
@@ -76,13 +81,16 @@ def submit(
     try:
         context = HydraContext(config_loader=jobs, callbacks=Callbacks())
         launcher = Plugins.instance().instantiate_launcher(context, jobs, config)
-        launcher.launch([[str(index)] for index in range(len(directories))], 0)
+        ended = launcher.launch([[str(index)] for index in range(len(directories))], 0)
     except Exception as error:
         cause = " ".join(str(error).split())[:600]
         raise RunFailed(f"The launcher stopped: {cause}") from error
     finally:
         over.set()
         watcher.join()
+    results = [job.return_value for job in ended if job.status == JobStatus.COMPLETED]
+    if reasons := [reason for reason in results if reason]:
+        raise refused(reasons)
 
 
 def _watch(

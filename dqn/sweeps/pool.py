@@ -9,18 +9,21 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
-from dqn import machine
+from dqn import machine, watchdog
+from dqn.errors import BadInput
 from dqn.runs.catalog import read_entry
 from dqn.runs.run import Run
 from dqn.runs.signals import StopRequest
 from dqn.sweeps.shares import Share
-from dqn.sweeps.worker import mark
+from dqn.sweeps.worker import REFUSED, mark
+from dqn.text import counted, safe_output
 
 POLL_SECONDS = 0.05
+LEAVE_SECONDS = 1  # for workers that have been told twice
 
 
 def run_jobs(
@@ -32,31 +35,81 @@ def run_jobs(
 ) -> None:
     """After a signal, wait until every running job has saved, and pass the signal on."""
     waiting = deque(directories)
-    running: dict[int, tuple[Path, subprocess.Popen]] = {}
-    told = False
-    with StopRequest() as stop:
-        while running or (waiting and not stop.received):
-            for slot, share in enumerate(shares):
-                if slot not in running and waiting and not stop.received:
-                    directory = waiting.popleft()
-                    running[slot] = directory, _start(directory, share, modules, to_log)
-            time.sleep(POLL_SECONDS)
-            # On Windows this would kill them; there, Ctrl-C has reached them too.
-            if stop.received and not told and sys.platform != "win32":
-                told = True
-                for _, process in running.values():
-                    process.terminate()
-            for slot, (directory, process) in list(running.items()):
-                if process.poll() is not None:
-                    del running[slot]
-                    if not stop.received:
-                        _note_death(directory, process.returncode)
-                    on_end(directory)
+    running: dict[int, _Worker] = {}
+    refusals = []
+    with safe_output(), StopRequest() as stop:
+        try:
+            while not stop.received and (running or waiting):
+                for slot, share in enumerate(shares):
+                    if slot not in running and waiting and not stop.received:
+                        running[slot] = _Worker(waiting.popleft(), share, modules, to_log, shares)
+                time.sleep(POLL_SECONDS)
+                for slot, worker in list(running.items()):
+                    if worker.process.poll() is not None and not stop.received:
+                        if refusal := running.pop(slot).account_for_its_end():
+                            refusals.append(refusal)
+                        else:
+                            on_end(worker.directory)
+        finally:  # also after a fault of this process's own
+            _stop(running.values())
+        for worker in running.values():
+            on_end(worker.directory)
     if stop.received:
         stop.pass_on()
+    if refusals:
+        raise refused(refusals)
 
 
-def _start(directory: Path, share: Share, modules: Sequence[str], to_log: bool) -> subprocess.Popen:
+def refused(reasons: Sequence[str]) -> BadInput:
+    opening = f"Refused, and left unchanged: {counted(len(reasons), 'job')}."
+    return BadInput("\n".join([opening, *reasons]))
+
+
+class _Worker:
+    def __init__(
+        self,
+        directory: Path,
+        share: Share,
+        modules: Sequence[str],
+        to_log: bool,
+        shares: Sequence[Share],
+    ) -> None:
+        self.directory, self._log = directory, directory / "output.log" if to_log else None
+        self._logged = self._log.stat().st_size if self._log and self._log.exists() else None
+        with self._log.open("ab") if self._log else nullcontext() as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "dqn.cli.worker", str(directory), *modules],
+                env=os.environ | _variables(directory, share, shares),
+                stdout=log,
+                stderr=log,
+            )
+        self.guard = ExitStack()
+        self.guard.enter_context(watchdog.ending_with_this_process(self.process.pid))
+
+    def account_for_its_end(self) -> str | None:
+        """Record a death that the worker could not record. Give the reason if it refused."""
+        self.guard.close()
+        code, run = self.process.returncode, Run(self.directory)
+        if code == REFUSED:
+            return f"{self.directory.name}: {self._take_back_the_log()}"
+        if code:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+            hint = ", which often means that memory ran out" if code == -9 else ""
+            mark(run, "failed", f"Its process {how}{hint}.")
+        return None
+
+    def _take_back_the_log(self) -> str:
+        if self._log is None:
+            return "see above."
+        added = self._log.read_bytes()[self._logged or 0 :].decode(errors="replace")
+        if self._logged is None:
+            self._log.unlink()
+        else:
+            os.truncate(self._log, self._logged)
+        return added.strip()
+
+
+def _variables(directory: Path, share: Share, shares: Sequence[Share]) -> dict[str, str]:
     # A job that has begun keeps its number of threads if it can, since the bits depend on it.
     cores = min(share.cores, read_entry(directory).threads or share.cores)
     variables = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(cores))
@@ -64,17 +117,27 @@ def _start(directory: Path, share: Share, modules: Sequence[str], to_log: bool) 
     variables["PYTHONPATH"] = os.pathsep.join(sys.path)  # a checkout need not be installed
     if share.gpu is not None:
         variables["CUDA_VISIBLE_DEVICES"] = share.gpu
-    with (directory / "output.log").open("ab") if to_log else nullcontext() as log:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "dqn.sweeps.worker", str(directory), *modules],
-            env=os.environ | variables,
-            stdout=log,
-            stderr=log,
-        )
+    if len(shares) > 1:
+        sharers = sum(other.gpu == share.gpu for other in shares)
+        variables[machine.GPU_SHARERS_VARIABLE] = str(sharers)
+    return variables
 
 
-def _note_death(directory: Path, code: int) -> None:
-    if code and read_entry(directory).status != "finished":
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        hint = ", which often means that memory ran out" if code == -9 else ""
-        mark(Run(directory), "failed", f"Its process {how}{hint}.")
+def _stop(workers: Collection[_Worker]) -> None:
+    """Have the workers save and leave. A second signal to this process ends them at once."""
+    insisted = isinstance(sys.exception(), KeyboardInterrupt)
+    try:
+        for worker in workers:
+            if sys.platform != "win32":  # there it would kill them, and Ctrl-C has reached them
+                worker.process.send_signal(watchdog.SAVE_AND_STOP)
+        if not insisted:
+            for worker in workers:
+                worker.process.wait()
+    finally:
+        deadline = time.monotonic() + LEAVE_SECONDS
+        for worker in workers:
+            with suppress(subprocess.TimeoutExpired):
+                worker.process.wait(deadline - time.monotonic())
+            worker.process.kill()
+            worker.process.wait()
+            worker.guard.close()

@@ -3,11 +3,11 @@
 import itertools
 import logging
 import warnings
-
-from tensorboard.compat.proto.summary_pb2 import Summary
+from dataclasses import dataclass
+from typing import ClassVar
 
 from dqn.config.user_code import UserCode
-from dqn.runs.board import Board
+from dqn.runs.callbacks import Event
 from dqn.training.policy import Policy
 from dqn.video import encoding
 from dqn.video.episode import moments, streams
@@ -21,20 +21,26 @@ HEIGHT = 210
 HIGHEST_RATE = 15  # frames a second; a faster environment has only some of its steps drawn
 
 
-def write_clip(board: Board, step: int, policy: Policy, code: UserCode, frames: int) -> None:
-    """Film the start of an episode in at most `frames` frames, or do nothing if that fails."""
-    if not frames:
-        return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image = _film(policy, code, frames)
-    except Exception:  # many environments cannot be drawn, and no run should end over a picture
-        logger.debug("There is no clip.", exc_info=True)
-        return
-    board.summary(step, Summary(value=[Summary.Value(tag=TAG, image=image)]))
+@dataclass(frozen=True, slots=True)  # with slots, it has no state for a checkpoint to save
+class Clip:
+    """A callback that films the start of an episode, or does nothing if that fails."""
+
+    code: UserCode
+    frames: int  # at most
+    evaluations_only: ClassVar[bool] = True
+
+    def __call__(self, event: Event) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                film = _film(event.policy, self.code, self.frames)
+        # Many environments cannot be drawn, and no run should end over a picture.
+        except (Exception, SystemExit):
+            logger.debug("There is no clip.", exc_info=True)
+            return
+        event.log_gif(TAG, film)
 
 
-def _film(policy: Policy, code: UserCode, frames: int) -> Summary.Image:
+def _film(policy: Policy, code: UserCode, frames: int) -> bytes:
     env_seed, agent_seed = streams(policy.config.seed)
     with open_stage(policy.config, code, env_seed) as stage:
         painter = Painter(stage.action_names, stage.screen(), HEIGHT)
@@ -43,6 +49,4 @@ def _film(policy: Policy, code: UserCode, frames: int) -> Summary.Image:
         drawn = (
             painter.paint(stage.screen(), m) for m in itertools.islice(played, 0, None, stride)
         )
-        film = encoding.gif(drawn, stage.rate / stride)
-    width, height = painter.size
-    return Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=film)
+        return encoding.gif(drawn, stage.rate / stride)

@@ -1,0 +1,36 @@
+"""The process of one of a sweep's jobs: `python -m dqn.cli.worker RUN [MODULE ...]`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import dqn
+from dqn.errors import BadInput, RunFailed
+from dqn.runs.lock import InUse
+from dqn.runs.messages import redacted
+from dqn.runs.run import Run
+from dqn.sweeps.worker import REFUSED, dequeue, mark
+from dqn.text import printable, safe_output
+
+
+def main(directory: str, *modules: str) -> int:
+    """A new job is resumed too, from step 0, so a requeued one needs no other arguments."""
+    run = Run(Path(directory))
+    with safe_output():
+        try:
+            dqn.resume(run, imports=modules)
+        except (InUse, RunFailed, KeyboardInterrupt):
+            pass  # the run's summary says so, and the sweep reads that
+        except BadInput as error:
+            with suppress(BadInput):
+                if not run.has_work():
+                    mark(run, "failed", str(error))
+                    return 0
+            dequeue(run)
+            print(printable(redacted(str(error))), file=sys.stderr)
+            return REFUSED
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
