@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from harness import build, hardware
 
-from dqn.runs.checkpoints import Checkpoints
+from dqn.runs.checkpoints import Checkpoints, newest_checkpoint
 
 TEN_MINUTES = 120_000  # steps, at 200 a second
 
@@ -39,7 +39,9 @@ def peak():
 
 def load(agent):
     start = time.perf_counter()
-    state = Checkpoints(args.load, agent.replay).load()
+    saved = newest_checkpoint(args.load)
+    Checkpoints(args.load, agent.replay).restore(saved)
+    state = saved.state
     loaded = time.perf_counter()
     assert agent.begin(state)
     longest = max(map(len, state["envs"]["histories"]))

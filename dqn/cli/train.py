@@ -33,9 +33,9 @@ _hydra_multirun = Hydra.multirun
 
 def _start(data: dict[str, Any]) -> float | None:
     config = validate(data)
-    from dqn.runs import lifecycle
+    from dqn import api
 
-    return lifecycle.start(config).score
+    return api.start(config).score
 
 
 def _multirun(hydra: Hydra, **call: Any) -> None:

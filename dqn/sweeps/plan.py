@@ -13,14 +13,13 @@ import gymnasium
 
 from dqn.config.identity import source_hash
 from dqn.config.user_code import UserCode
-from dqn.config.validation import agent_name, for_resume, protocol, to_yaml
+from dqn.config.validation import for_resume, protocol, to_yaml
 from dqn.errors import BadInput
-from dqn.files import write_text
 from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
 from dqn.runs.run import Run
 from dqn.settings import Config
-from dqn.sweeps.worker import mark
+from dqn.sweeps.worker import enqueue
 from dqn.text import slug
 from dqn.training.environments import env_maker
 
@@ -47,7 +46,7 @@ class Job:
         """Refuse what a job would, as far as that needs neither its machine nor its simulator."""
         config = self.config
         to_yaml(config)
-        if self.before and self.before.status == "finished":
+        if self.before:
             Run(self.directory).require_checkpoint()
         if not config.is_tabular:
             for key in ("network", "loss", "target"):
@@ -58,19 +57,7 @@ class Job:
                 make().close()
 
     def freeze(self) -> None:
-        """From now on the job reads its own `config.yaml`, whatever becomes of the presets."""
-        run, config = Run(self.directory), self.config
-        with run.writing():
-            write_text(self.directory / "config.yaml", to_yaml(config))
-        mark(
-            run,
-            "pending",
-            target_steps=config.steps,
-            env=config.env,
-            agent=agent_name(config),
-            seed=config.seed,
-            protocol=protocol(config),
-        )
+        enqueue(Run(self.directory), self.config)
 
     def has_other_source(self, code: UserCode) -> bool:
         known = (None, source_hash(self.config, code))

@@ -12,10 +12,10 @@ import pytest
 
 import dqn
 from dqn import machine
+from dqn.cli import worker as job
 from dqn.reports.published import ATARI_5, random_and_human
 from dqn.runs.run import Run
 from dqn.sweeps import plan, pool
-from dqn.sweeps import worker as job
 from dqn.sweeps.shares import Share, share_out
 
 SWEEP = "train -m name=s agent=q_learning env=FrozenLake-v1 steps=500 eval.episodes=2"

@@ -2,6 +2,7 @@ import io
 import random
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -14,7 +15,7 @@ from dqn.config.user_code import UserCode
 from dqn.loops.evaluation import Moment
 from dqn.runs.board import Board
 from dqn.video import painter
-from dqn.video.clip import write_clip
+from dqn.video.clip import Clip
 from dqn.video.stages import open_stage
 
 
@@ -55,7 +56,8 @@ def colours(file):
 def clips(directory, env, frames):
     Path("board").mkdir()
     with closing(Board(Path("board"), {})) as board:
-        write_clip(board, 7, dqn.load(directory), UserCode(objects={"env": env}), frames)
+        event = dqn.Event(7, {}, [], SimpleNamespace(policy=dqn.load(directory)), board, None)
+        Clip(UserCode(objects={"env": env}), frames)(event)
     events = LegacyEventFileLoader(str(next(Path("board").iterdir()))).Load()
     return [value for event in events for value in event.summary.value]
 
