@@ -44,6 +44,7 @@ hydra:
         dqn train env=CartPole-v1
         dqn train agent=q_learning env=Taxi-v4
         dqn train -m name=ablation env=Pong,Qbert agent.n_step=1,3 seed=0,1,2
+        dqn train mine.yaml seed=1
         dqn train runs/RUN/config.yaml seed=1
 
       == Presets ==

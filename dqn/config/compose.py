@@ -1,5 +1,6 @@
 """Composing a configuration with Hydra, and putting its errors into plain words."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
@@ -8,19 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import tabular.settings
-from dqn.config.validation import keys_of, unknown_key
+from dqn.config import hydra_adapter, secrets
+from dqn.config.overrides import for_hydra
+from dqn.config.validation import all_keys, unknown_key
 from dqn.errors import BadInput, did_you_mean
-from dqn.settings import Agent, Config
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package once installed, and beside it in a checkout.
@@ -28,29 +27,42 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 ConfigStore.instance().store("tabular_settings", dataclasses.asdict(tabular.settings.Settings()))
 
-# Hydra overlooks a `# @package` line that follows a byte-order mark.
-_read_header = ConfigSource._get_header_dict
-ConfigSource._get_header_dict = staticmethod(  # type: ignore[method-assign]
-    lambda config_text: _read_header(config_text.removeprefix("\ufeff"))
-)
-
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
-    """Leaves Hydra's global instance alone, so that it works inside a user's own Hydra app."""
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONFIGS)))
     with plain_errors():
-        composed = loader.load_configuration("config", open_kwargs(overrides), RunMode.RUN)
+        composed = hydra_adapter.load([str(CONFIGS)], "config", for_hydra(overrides), RunMode.RUN)
         return to_data(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
 
 
-def open_kwargs(overrides: Sequence[str]) -> list[str]:
-    """`env_kwargs` has no fixed keys, so its overrides need no `+`."""
-    return [re.sub(r"^\+*(?=env_kwargs[.=])", "++", override) for override in overrides]
-
-
 def to_data(composed: DictConfig) -> dict[str, Any]:
+    """Resolve every interpolation, except the references to secrets under `env_kwargs`."""
+    references: dict[str, str] = {}  # by the plain word that stands in for each meanwhile
+
+    def stand_in(reference: re.Match[str]) -> str:
+        word = f"_secret_{len(references)}_"
+        references[word] = reference[0]
+        return word
+
+    def set_aside(text: str) -> str:
+        rest = secrets.REFERENCE.sub(stand_in, text)
+        if re.search(r"\$\{\s*oc\.env\b", rest):
+            raise BadInput(
+                f"env_kwargs has {text}, which cannot be saved as a reference. Write "
+                "${oc.env:NAME} or ${oc.env:NAME,DEFAULT}, with no interpolation inside."
+            )
+        return rest
+
+    def put_back(text: str) -> str:
+        return re.sub(r"_secret_\d+_", lambda word: references.get(word[0], word[0]), text)
+
     with plain_errors():
-        return OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+        written: Any = OmegaConf.to_container(composed)
+        arguments = secrets.map_text(written.get("env_kwargs"), set_aside)
+        if references:
+            composed = copy.deepcopy(composed)
+            composed.env_kwargs = arguments
+        data: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    return secrets.map_text(data, put_back) if references else data
 
 
 @contextmanager
@@ -77,8 +89,7 @@ def _explain(error: Exception) -> str:
         return f"{error.override} cannot be read as KEY=VALUE: {text}"
     if match := re.match(r"Could not override '([^']*)'\. To append to your config", text):
         key = match[1]
-        deep, table = keys_of(Agent, "agent."), keys_of(tabular.settings.Settings, "agent.")
-        known = [*keys_of(Config), *dict.fromkeys([*deep, *table])]
+        known = all_keys()
         if key in known:
             return f"{key} is not a key of this agent. Add --help to list those that are."
         return unknown_key(key, known)

@@ -1,15 +1,25 @@
 """The user's own environments, networks, losses and targets, named as `module:name`."""
 
 import importlib
+import inspect
+import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import gymnasium
+
+from dqn.config import secrets
 from dqn.errors import BadInput
 from dqn.settings import PARTS, Config
+
+# `--import oc.env:NAME` allows a run to read that environment variable. As it is listed among the
+# modules, it reaches a sweep's workers and every command that is printed.
+VARIABLE = "oc.env:"
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,30 @@ class UserCode:
 
     def import_all(self) -> None:
         for module in self.modules:
-            _import(module)
+            if not module.startswith(VARIABLE):
+                _import(module)
+
+    def allowing(self, overrides: Sequence[str]) -> "UserCode":
+        """With the environment variables that these overrides refer to."""
+        named = [VARIABLE + name for name in secrets.variables(list(overrides))]
+        return replace(self, modules=list(dict.fromkeys([*self.modules, *named])))
+
+    def env_kwargs(self, config: Config) -> dict[str, Any]:
+        """The environment's arguments, with the values of secrets. Never write or print them."""
+        for name in secrets.variables(config.env_kwargs):
+            if VARIABLE + name not in self.modules and not self._names_env(config.env):
+                raise BadInput(
+                    f"This run gives the environment variable {name} to env={config.env}, and a "
+                    "run's files never cause one to be read. If you trust that environment, add "
+                    f"--import {VARIABLE}{name} (from Python, imports=['{VARIABLE}{name}'])."
+                )
+        return secrets.resolve(config.env_kwargs)
+
+    def _names_env(self, env: str) -> bool:
+        if spec := gymnasium.registry.get(env):
+            maker = spec.entry_point
+            env = name_of(maker) if callable(maker) else str(maker)
+        return "env" in self.objects or (":" in env and env.partition(":")[0] in self.modules)
 
     def find(self, key: str, name: str) -> Callable[..., Any] | None:
         """The object that `key=name` stands for. None for a built-in or a registered id."""
@@ -58,15 +91,37 @@ class UserCode:
 
 
 def modules_of(config: Config) -> list[str]:
+    """All that `--import` has to name for this configuration."""
     parts = [] if config.is_tabular else [getattr(config.agent, part) or "" for part in PARTS]
-    names = [config.env, *parts]
-    return list(dict.fromkeys(name.partition(":")[0] for name in names if ":" in name))
+    modules = [name.partition(":")[0] for name in (config.env, *parts) if ":" in name]
+    if ":" not in config.env:  # naming an environment's module allows its variables too
+        modules += [VARIABLE + name for name in secrets.variables(config.env_kwargs)]
+    return list(dict.fromkeys(modules))
 
 
 def name_of(code: Callable[..., Any]) -> str:
     """Angle brackets mark what cannot be imported again, as in Python's own `<lambda>`."""
-    name = getattr(code, "__qualname__", f"<{type(code).__name__}>")
-    return f"{code.__module__}:{name}"
+    if isinstance(code, partial):
+        module, _, name = name_of(code.func).partition(":")
+        shown = [_shown(value) for value in code.args]
+        shown += [f"{key}={_shown(value)}" for key, value in sorted(code.keywords.items())]
+        return f"{module}:<{name.rpartition('.')[2].strip('<>')}({', '.join(shown)})>"
+    if hasattr(code, "__qualname__"):
+        return f"{getattr(code, '__module__', None) or type(code).__module__}:{code.__qualname__}"
+    # An object's coefficients. Whole numbers are left out, because they may be counters.
+    shown = [
+        f"{key}={value}"
+        for key in inspect.signature(inspect.getattr_static(type(code), "__init__")).parameters
+        if isinstance(value := getattr(code, key, None), float)
+    ]
+    arguments = f"({', '.join(shown)})" if shown else ""
+    return f"{type(code).__module__}:<{type(code).__name__}{arguments}>"
+
+
+def _shown(value: Any) -> str:
+    """Other text than an environment's id may be a secret."""
+    is_id = isinstance(value, str) and re.fullmatch(r"[\w/-]+-v\d+", value)
+    return str(value) if is_id or value is None or isinstance(value, int | float) else "..."
 
 
 def _import(module: str) -> ModuleType:

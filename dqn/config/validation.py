@@ -1,6 +1,7 @@
 """From plain data to a validated `Config`, and back."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
@@ -15,25 +16,30 @@ from pydantic import TypeAdapter, ValidationError
 import tabular.settings
 from dqn.envs.games import find_game
 from dqn.errors import BadInput, did_you_mean
-from dqn.settings import STRICT, Agent, Config
+from dqn.settings import PARTS, STRICT, Agent, Config
 
 KINDS = {"atari", "other", "tabular"}
 RESUMABLE = (
-    *("steps", "device", "threads", "precision", "agent.replay.store"),
+    *("steps", "device", "threads", "precision", "capture", "agent.replay.store"),
     *("eval.*", "checkpoint.*", "log.*"),
 )
+PART_ARGUMENTS = tuple(f"{part}_kwargs" for part in PARTS)  # keys of `agent`
+OPEN_SECTIONS = ("env_kwargs", *(f"agent.{key}" for key in PART_ARGUMENTS))  # they take any keys
+_OUT_OF_RANGE = ("greater_than_equal", "less_than_equal", "too_short", "too_long")
 
 
 def validate(data: dict[str, Any]) -> Config:
     """Choose the values for this kind of run, and check every key."""
-    is_tabular = isinstance(data.get("agent"), dict) and "algorithm" in data["agent"]
+    schema = agent_schema(data)
+    is_tabular = schema is not Agent
     env = data.get("env")
     is_atari = isinstance(env, str) and find_game(env) is not None
     kind = "tabular" if is_tabular else "atari" if is_atari else "other"
-    data = {key: v if key == "env_kwargs" else _for_kind(v, kind) for key, v in data.items()}
-    config = _parse(Config, data, prefix="")
-    schema = tabular.settings.Settings if is_tabular else Agent
-    config = dataclasses.replace(config, agent=_parse(schema, config.agent, prefix="agent."))
+    config = _parse(Config, {k: _for_kind(v, kind, k) for k, v in data.items()}, prefix="")
+    if is_tabular:
+        _refuse_parts(config.agent)
+    agent = _parse(schema, config.agent, prefix="agent.")
+    config = dataclasses.replace(config, agent=agent if is_tabular else _tidied(agent))
     if game := find_game(config.env, config.atari.protocol):
         atari = dataclasses.replace(config.atari, protocol=game[1])
         config = dataclasses.replace(config, env=game[0], atari=atari)
@@ -41,12 +47,72 @@ def validate(data: dict[str, Any]) -> Config:
     return config
 
 
-def _for_kind(value: Any, kind: str) -> Any:
-    if not isinstance(value, dict):
+def validate_new(data: dict[str, Any]) -> Config:
+    """For a run that is about to start. It may be resumed from any directory."""
+    config = validate(data)
+    paths = {key: str(path.resolve()) for key, path in input_runs(config).items()}
+    return dataclasses.replace(config, agent=dataclasses.replace(config.agent, **paths))
+
+
+def input_runs(config: Config) -> dict[str, Path]:
+    """The other runs that this one reads at its start, by the key of `agent` that names each."""
+    key = "policy" if config.is_tabular else "warm_start"
+    value = getattr(config.agent, key)
+    built_in = ("uniform", "optimal") if config.is_tabular else ()
+    if not value or not isinstance(value, str) or value in built_in:
+        return {}
+    try:
+        return {key: Path(value).expanduser()}
+    except RuntimeError:  # `~name` of no user
+        return {key: Path(value)}
+
+
+def agent_schema(data: dict[str, Any]) -> type:
+    is_tabular = isinstance(data.get("agent"), dict) and "algorithm" in data["agent"]
+    return tabular.settings.Settings if is_tabular else Agent
+
+
+def _for_kind(value: Any, kind: str, key: str) -> Any:
+    if not isinstance(value, dict) or key in OPEN_SECTIONS:
         return value
     if value and value.keys() <= KINDS:
         return value.get(kind, value.get("other"))
-    return {key: _for_kind(item, kind) for key, item in value.items()}
+    return {name: _for_kind(item, kind, f"{key}.{name}") for name, item in value.items()}
+
+
+def _refuse_parts(agent: dict[str, Any]) -> None:
+    for key in (*PARTS, *PART_ARGUMENTS):
+        # A tabular agent has an `exploration` too, but only its built-in rules.
+        if key in agent and (key != "exploration" or ":" in str(agent[key])):
+            own = "A rule of your own in " if key == "exploration" else ""
+            raise BadInput(
+                f"{own}agent.{key} is for deep agents, and agent={agent['algorithm']} is tabular."
+            )
+
+
+def _tidied(agent: Agent) -> Agent:
+    """Equal settings get one spelling, which is the one that `config.yaml` gives back."""
+    changes = {key: _plain(getattr(agent, key), f"agent.{key}") for key in PART_ARGUMENTS}
+    if float(agent.train_every).is_integer():
+        changes["train_every"] = int(agent.train_every)
+    return dataclasses.replace(agent, **changes)
+
+
+def _plain(value: Any, key: str) -> Any:
+    if isinstance(value, dict) and all(type(name) in (str, int) for name in value):
+        return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, key) for item in value]
+    if getattr(value, "shape", None) == ():  # one of NumPy's numbers
+        value = value.item()
+    if type(value) is float and math.isnan(value):
+        raise BadInput(f"{key}=nan: should be a number.")
+    if value is not None and type(value) not in (bool, int, float, str):
+        raise BadInput(
+            f"{key} holds a {type(value).__name__}, and should hold only numbers, text, lists and "
+            "mappings. Bind other arguments to your function with functools.partial."
+        )
+    return value
 
 
 @cache
@@ -61,9 +127,16 @@ def _parse(schema: type, data: Any, prefix: str) -> Any:
         raise BadInput(_explain(error.errors(), schema, prefix)) from None
     given = flatten(data)
     for key, value in flatten(dataclasses.asdict(parsed)).items():
-        if isinstance(given.get(key), bool) and not isinstance(value, bool):
-            raise BadInput(f"{prefix}{key}={given[key]}: should be a number.")
+        if _has_boolean(given.get(key)) and not _has_boolean(value):
+            wanted = "be a number" if isinstance(given[key], bool) else "hold only numbers"
+            raise BadInput(f"{prefix}{key}={given[key]}: should {wanted}.")
     return parsed
+
+
+def _has_boolean(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_boolean, value))
+    return isinstance(value, bool)
 
 
 def _explain(errors: list[Any], schema: type, prefix: str) -> str:
@@ -71,7 +144,7 @@ def _explain(errors: list[Any], schema: type, prefix: str) -> str:
     first = min(errors, key=lambda error: error["type"] != "unexpected_keyword_argument")
     path = ".".join(map(str, first["loc"][1:]))
     if first["type"] == "unexpected_keyword_argument":
-        return unknown_key(prefix + path, list(keys_of(schema, prefix)))
+        return unknown_key(prefix + path, list(keys_of(schema, prefix)) if prefix else all_keys())
     if first["type"] == "missing":
         return f"The configuration lacks the key {prefix}{path}."
     if first["type"] == "dataclass_type":
@@ -84,13 +157,24 @@ def _explain(errors: list[Any], schema: type, prefix: str) -> str:
         reason = str(first["ctx"]["error"]).removesuffix(".")
         return f"{'' if reason.startswith(prefix) else prefix}{reason}."
     key = key or path
+    about = [e for e in errors if f"{'.'.join(map(str, e['loc'][1:]))}.".startswith(f"{key}.")]
+    given = first["input"]
+    if in_list := [error for error in about if isinstance(error["loc"][-1], int)]:
+        reason = in_list[0]["msg"].removeprefix("Input ")
+        return f"{prefix}{key}={given}: {in_list[0]['input']} {reason}."
+    # Of 0 for a count, that it is no list says nothing.
+    about = [error for error in about if error["type"] in _OUT_OF_RANGE][-1:] or about
     reasons = {
-        error["msg"].removeprefix("Input ").removeprefix("Value error, "): None
-        for error in errors
-        if f"{'.'.join(map(str, error['loc'][1:]))}.".startswith(f"{key}.")
+        error["msg"].removeprefix("Input ").removeprefix("Value error, "): None for error in about
     }
     allowed = ", or ".join(reasons).replace("or should be", "or")
-    return f"{prefix}{key}={first['input']}: {allowed}."
+    return f"{prefix}{key}={given}: {allowed}."
+
+
+def all_keys() -> list[str]:
+    """Of the run, of deep agents and of tabular ones."""
+    agents = [*keys_of(Agent, "agent."), *keys_of(tabular.settings.Settings, "agent.")]
+    return list(dict.fromkeys([*keys_of(Config), *agents]))
 
 
 def unknown_key(key: str, known: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from dqn.config.migrations import with_added_keys
 from dqn.config.validation import flatten
 from dqn.errors import BadInput
 from dqn.runs.run import Run
@@ -19,7 +20,7 @@ Settings = dict[str, str]  # each flat key's value, as it would be typed
 
 # Where and on what a run is made, and what it writes down. None changes what is learned.
 INCIDENTAL = (
-    *("name", "run_dir", "device", "threads", "agent.replay.store"),
+    *("name", "run_dir", "device", "threads", "capture", "agent.replay.store"),
     *("eval.every", "checkpoint.*", "log.*"),
 )
 
@@ -47,6 +48,9 @@ class Entry(BaseModel):
     hardware: str | None = None
     threads: int | None = None
     source_hash: str | None = None
+    env_hash: str | None = None
+    inputs_hash: str | None = None
+    stopped_early: bool = False
 
 
 def read_entry(directory: Path, name: str | None = None) -> Entry:
@@ -105,7 +109,7 @@ def read_settings(directory: Path) -> Settings:
         data = yaml.load(path.read_text(encoding="utf-8-sig"), yaml.CSafeLoader)
         if not isinstance(data, dict) or not {"env", "seed", "steps"} <= data.keys():
             raise ValueError("it lacks env, seed or steps")
-        return settings_of(data)
+        return settings_of(with_added_keys(data))
     except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise BadInput(f"{path} cannot be read: {' '.join(str(error).split())}") from None
 

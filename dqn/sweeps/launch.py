@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from dqn import machine
-from dqn.cli.train import QUIET_HYDRA, add_presets
+from dqn.config import hydra_adapter
 from dqn.config.compose import CONFIGS, plain_errors
+from dqn.config.overrides import QUIET_HYDRA, add_presets, for_hydra
 from dqn.config.user_code import UserCode, modules_of
 from dqn.errors import BadInput, RunFailed
 from dqn.files import write_text
@@ -46,15 +44,13 @@ def resume(
     directory: str | os.PathLike[str], overrides: Sequence[str], imports: Sequence[str]
 ) -> None:
     root, entries = Path(directory).expanduser(), find_runs(directory)
-    code = UserCode(imports)
+    code = UserCode(imports).allowing(overrides)
     code.import_all()
     launching = [word for word in overrides if _is_about_launcher(word)]
     changes = [word for word in overrides if word not in launching]
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONFIGS)))
     with plain_errors():
-        setup_globals()
-        words = [*QUIET_HYDRA, "hydra.job.name=dqn", *add_presets(launching)]
-        master = loader.load_configuration("config", words, RunMode.MULTIRUN)
+        words = [*QUIET_HYDRA, "hydra.job.name=dqn", *add_presets(for_hydra(launching))]
+        master = hydra_adapter.load([str(CONFIGS)], "config", words, RunMode.MULTIRUN)
     if master.device != "auto":  # the preset's
         changes.insert(0, f"device={master.device}")
     jobs = plan_resume(entries, changes)

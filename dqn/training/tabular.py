@@ -1,6 +1,10 @@
 """Running a tabular learner through the same session as a deep one."""
 
+import hashlib
+import logging
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,12 +12,15 @@ import numpy as np
 import tabular
 from dqn import machine
 from dqn.config.user_code import UserCode
+from dqn.config.validation import input_runs
 from dqn.envs.spaces import discrete_actions
 from dqn.errors import BadInput
 from dqn.settings import Config
 from dqn.training.base import Episode, Training
 from dqn.training.environments import encoder_for, env_maker
 from dqn.training.policy import Policy, table_policy
+
+logger = logging.getLogger(__name__)
 
 COMPILED_STEPS, PYTHON_STEPS = 2**16, 2**8  # between looks at the clock and at signals
 # The compiled loop ends a million episodes a second. Later ones get a row for each block.
@@ -25,14 +32,29 @@ class TabularTraining(Training):
         self.config = config
         self._env = env = cleanup.enter_context(env_maker(config, code)())
         encoder_for(config, env.observation_space, int(discrete_actions(env.action_space).n))
-        try:
-            self.learner = tabular.Learner(env, config.agent, config.seed)
-        except (ValueError, OSError) as error:
-            raise BadInput(str(error)) from None
+        # Another run's policy is read at step 0 alone. From then on, the checkpoint holds it.
+        settings = replace(config.agent, policy="uniform") if input_runs(config) else config.agent
+        self.learner = self._make_learner(settings)
         self._episodes = 0
         self._waiting: np.ndarray = np.zeros((0, 3))
         hardware = machine.processor()
         self.machine = {"device": "cpu", "hardware": hardware, "precision": "float64", "threads": 1}
+
+    def _make_learner(self, settings: tabular.Settings) -> tabular.Learner:
+        try:
+            return tabular.Learner(self._env, settings, self.config.seed)
+        except (ValueError, OSError) as error:
+            raise BadInput(str(error)) from None
+
+    @cached_property
+    def _model_hash(self) -> str | None:
+        if (mdp := self.learner.mdp) is None:
+            return None
+        digest = hashlib.sha256()
+        outcomes = (mdp.offsets, mdp.probability, mdp.next_state, mdp.reward, mdp.terminated)
+        for array in (*outcomes, mdp.noise, mdp.start):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
 
     @property
     def steps(self) -> int:
@@ -72,11 +94,24 @@ class TabularTraining(Training):
         return {"q": self.learner.q, "v": self.learner.v} | followed
 
     def state_dict(self) -> dict[str, Any]:
-        learner = self.learner.state_dict()
-        return {"learner": learner, "episodes": self._episodes, "waiting": self._waiting}
+        return {
+            "learner": self.learner.state_dict(),
+            "episodes": self._episodes,
+            "waiting": self._waiting,
+            "model": self._model_hash,
+        }
 
     def begin(self, state: dict[str, Any] | None) -> bool:
         if state is None:
+            if input_runs(self.config):
+                self.learner = self._make_learner(self.config.agent)
             return True
+        same_model = state.get("model", self._model_hash) == self._model_hash
+        if not same_model:
+            logger.warning(
+                "env=%s has other transitions or rewards than when this run was saved. If its "
+                "constructor draws them at random, give it a seed in env_kwargs.",
+                self.config.env,
+            )
         self._episodes, self._waiting = state["episodes"], state["waiting"]
-        return self.learner.load_state_dict(state["learner"])
+        return self.learner.load_state_dict(state["learner"]) and same_model

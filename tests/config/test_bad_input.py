@@ -43,6 +43,21 @@ REFUSALS = {
     "agent.lr=inf": "agent.lr=inf: should be a finite number",
     "agent.gamma=1.5": "agent.gamma=1.5: should be less than or equal to 1",
     "agent.hidden=big": "agent.hidden=big: should be a valid integer",
+    "agent.hidden=0": "agent.hidden=0: should be greater than or equal to 1.",
+    "agent.hidden=[64,0]": "agent.hidden=[64, 0]: 0 should be greater than or equal to 1.",
+    "agent.hidden=[64,big]": "big should be a valid integer",
+    "agent.hidden=[]": "at least 1 item",
+    "agent.hidden=[true]": "agent.hidden=[True]: should hold only numbers",
+    "agent.train_every=0": "agent.train_every=0: should be greater than or equal to 0.001.",
+    "agent.train_every=true": "agent.train_every=True: should be a number",
+    "agent.loss_kwargs=3": "agent.loss_kwargs=3: should be a valid dictionary",
+    "agent.loss_kwargs.delta=nan": "agent.loss_kwargs.delta=nan: should be a number",
+    "agent=sarsa env=Taxi-v4 agent.loss_kwargs.delta=1": "agent.loss_kwargs is for deep agents",
+    "agent=sarsa env=Taxi-v4 +agent.auxiliary=a:b": "agent.auxiliary is for deep agents",
+    "agent=sarsa env=Taxi-v4 agent.exploration=a:b": "agent.exploration is for deep agents",
+    "env_kwargs.sizes=[1,2": "cannot be read as KEY=VALUE",
+    "env_kwargs.token=${oc.env:A,${seed}}": "cannot be saved as a reference",
+    f"{CARTPOLE} env_kwargs.token=${{oc.env:NOT_SET}}": "NOT_SET is not set",
     "agent.loss=l1": "agent.loss=l1: should be one of mse, huber",
     "agent=c51 agent.loss=huber": "has its own loss",
     "agent=c51 agent.v_min=20": "must be below",
@@ -103,5 +118,11 @@ def test_a_run_is_never_overwritten(cli):
 def test_python_gets_the_same_refusals():
     with pytest.raises(dqn.BadInput, match="Did you mean steps"):
         dqn.train(stpes=1)
+    with pytest.raises(dqn.BadInput, match=r'Did you mean agent.lr\? .*\["agent.lr=0.1"\]'):
+        dqn.train(lr=0.1)
+    with pytest.raises(dqn.BadInput, match=r"agent\.loss_kwargs\.f holds a builtin_function"):
+        dqn.train(loss_kwargs={"f": print})
+    with pytest.raises(dqn.BadInput, match=r"agent\.loss is for deep agents"):
+        dqn.train("sarsa", "Taxi-v4", loss=print)
     with pytest.raises(dqn.BadInput, match="give a function as env"):
         dqn.train(env="CartPole-v1", env_kwargs={"thing": object()})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 import dqn
 from dqn import machine
+from dqn.config.migrations import ADDED_KEYS
 from dqn.reports.published import ATARI_5, random_and_human
 from dqn.runs.run import Run
 from dqn.sweeps import plan, pool
@@ -60,7 +63,7 @@ def test_a_rerun_does_only_what_is_new_however_it_is_spelled(cli, started):
     assert [name[:-11] for name in started] == [
         f"FrozenLake-v1_q_learning_n_step-{n}_seed0" for n in (3, 1)
     ]
-    assert cli(f"{SWEEP} seed=1,0 device=cpu log.every=50").code == 0
+    assert cli(f"{SWEEP} seed=1,0 device=cpu log.every=50 capture=false").code == 0
     assert len(started) == 3 and "seed1" in started[2]
     assert "Nothing is left" in cli("resume runs/s").out
     assert len(started) == 3
@@ -84,6 +87,118 @@ def test_resume_extends_every_run_and_a_rerun_finds_them(cli, started):
     assert "would corrupt" in cli("resume runs/s agent.gamma=0.5").err
 
 
+def edit_summary(directory, **facts):
+    path = Path(directory, "summary.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | facts))
+
+
+def files():
+    return {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()}
+
+
+def test_a_run_that_stopped_early_is_finished(cli, started):
+    cli(SWEEP)
+    edit_summary(Path("runs/s", started[0]), steps=100, stopped_early=True)
+    assert "Nothing is left" in cli(SWEEP).out
+    assert "Nothing is left" in cli("resume runs/s").out
+
+
+@pytest.mark.parametrize("status", ["finished", "interrupted", "failed"])
+def test_no_run_is_touched_if_one_has_lost_its_checkpoint(cli, started, status):
+    cli(f"{SWEEP} seed=0,1")
+    edit_summary(Path("runs/s", started[1]), status=status)
+    shutil.rmtree(Path("runs/s", started[1], "checkpoint"))
+    before = files()
+    assert cli("resume runs/s steps=900").code == 2
+    assert files() == before
+
+
+FIRST_RELEASE = (
+    "train -m name=s agent=rainbow env=CartPole-v1 steps=400 num_envs=2 eval.episodes=2 "
+    "agent.batch_size=8 agent.learning_starts=100 agent.replay.capacity=300 agent.hidden=8 "
+    "agent.atoms=11"
+)
+FIRST_RELEASE_HASH = "3ae0fcf714"  # as that release ended the name of this command's run
+
+
+@pytest.fixture
+def old_run():
+    directory = Path(f"runs/s/CartPole-v1_rainbow_seed0_{FIRST_RELEASE_HASH}")
+    return shutil.copytree(Path(__file__).parents[1] / "data/format1/rainbow_cartpole", directory)
+
+
+def edit_config(directory, change):
+    config = yaml.safe_load((directory / "config.yaml").read_text())
+    change(config)
+    (directory / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+def test_a_sweep_of_the_first_release_is_known_by_its_settings(cli, started, old_run):
+    old_run.rename("runs/s/renamed")
+    assert "Nothing is left" in cli(FIRST_RELEASE).out
+
+
+def test_it_is_known_by_its_name_once_extended(cli, started, old_run):
+    edit_config(old_run, lambda config: config.update(steps=800))
+    edit_summary(old_run, steps=800, target_steps=800)
+    assert "Nothing is left" in cli(FIRST_RELEASE).out
+
+
+def test_it_is_known_with_a_relative_path(cli, started, old_run):
+    edit_config(old_run, lambda config: config["agent"].update(warm_start="runs/base"))
+    assert "Nothing is left" in cli(f"{FIRST_RELEASE} agent.warm_start=runs/base").out
+
+
+def test_old_and_new_runs_are_seeds_of_one_method(old_run):
+    def as_new(config):
+        config |= {"seed": 1, "capture": False}
+        config["agent"] |= {key.removeprefix("agent."): value for key, value in ADDED_KEYS.items()}
+
+    new = shutil.copytree(old_run, Path("runs/s/new"))
+    edit_config(new, as_new)
+    edit_summary(new, seed=1, source_hash="new")
+    report = dqn.report("runs/s", pool_sources=True)
+    assert [row["seeds"] for row in report.tables["scores"]] == [2]
+
+
+def test_a_parts_argument_is_swept_and_named(cli, monkeypatch):
+    monkeypatch.setattr(pool, "run_jobs", lambda *args, **kwargs: None)
+    words = "agent.exploration=boltzmann agent.exploration_kwargs.temperature=0.25,0.5"
+    cli(f"train -m name=s env=CartPole-v1 {words}")
+    runs = sorted(Path("runs/s").iterdir())
+    assert [run.name.split("_")[2] for run in runs] == [
+        f"exploration.temperature-{value}" for value in (0.25, 0.5)
+    ]
+    assert Run(runs[1]).config.agent.exploration_kwargs == {"temperature": 0.5}
+
+
+def test_a_sweep_takes_a_file_and_any_text(cli, started):
+    Path("mine.yml").write_text("agent: q_learning\nenv: FrozenLake-v1\nsteps: 200\n")
+    assert cli("train mine.yml -m name=übung seed=0,1").code == 0
+    assert len(dqn.status("runs/übung")) == 2
+
+
+def test_a_pending_job_finds_a_relative_path_from_elsewhere(cli, started, monkeypatch):
+    cli("train agent=q_learning env=FrozenLake-v1 steps=200 run_dir=base")
+    with monkeypatch.context() as queued:
+        queued.setattr(pool, "run_jobs", lambda *args, **kwargs: None)
+        cli(f"{SWEEP} agent=td agent.policy=base")
+    monkeypatch.chdir("runs")
+    assert cli("resume s").code == 0
+
+
+def test_a_sweep_keeps_a_secret_and_tells_its_values_apart(cli, started, monkeypatch):
+    secret = "env_kwargs.map_name=${oc.env:MAP}"
+    for value in ("8x8", "8x8", "4x4"):
+        monkeypatch.setenv("MAP", value)
+        assert cli(f"{SWEEP} {secret}").code == 0
+    assert len(set(started)) == len(started) == 2
+    assert not any("8x8" in str(path) or b"8x8" in data for path, data in files().items())
+    run = f"runs/s/{started[1]}"
+    assert "--import oc.env:MAP" in cli(f"resume {run} steps=600 launcher=local").err
+    assert cli(f"resume {run} steps=600 launcher=local {secret}").code == 0
+
+
 def test_edited_source_is_never_skipped_or_pooled_in_silence(cli, started, monkeypatch):
     cli(f"{SWEEP} seed=0")
     monkeypatch.setattr("dqn.config.identity._package_hash", lambda: "edited")
@@ -100,6 +215,10 @@ def test_edited_source_is_never_skipped_or_pooled_in_silence(cli, started, monke
         ("name=a,b", "one directory"),
         ("games=atari5,atari57", "one games"),
         ("seed=range(0,0)", "no job"),
+        ("seed=range(1000000000)", "1,000,000,000 jobs, and the limit is 100,000"),
+        ("seed=shuffle(range(1000)) agent.gamma=range(0,1,0.001)", "1,000,000 jobs"),
+        ("seed=range(0,5,0)", "no end"),
+        ("env_kwargs.map_name=${oc.env:NOT_SET}", "NOT_SET is not set"),
         ("seed=0,1 threads=2 launcher=parallel hydra.launcher.n_jobs=2", "more than the cores"),
     ],
 )
