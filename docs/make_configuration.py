@@ -23,6 +23,62 @@ INTRO = """\
 `KEY=VALUE`, print the result with `--cfg job`, and sweep with `-m`. Every period is in agent steps,
 summed over the environments.
 
+Text needs no quotes of Hydra's: `name=übung` and `run_dir=~/runs/first` work as they are.
+
+## Arguments of the environment and of the agent's parts
+
+`env_kwargs` holds the environment's arguments. `agent.loss_kwargs`, `agent.target_kwargs`,
+`agent.network_kwargs`, `agent.auxiliary_kwargs` and `agent.exploration_kwargs` hold those of a deep
+agent's parts. These sections take any key, with or without Hydra's `+`, and can be swept like any
+other. Their values are numbers, booleans, text, lists and mappings.
+
+```bash
+dqn train env=CartPole-v1 agent.exploration=boltzmann agent.exploration_kwargs.temperature=0.5
+```
+
+From Python, give `dqn.train` the arguments `exploration="boltzmann"` and
+`exploration_kwargs={"temperature": 0.5}`.
+
+If the environment's constructor draws its problem at random, as FrozenLake draws a map with
+`env_kwargs.map_name=null`, that draw follows `seed`. Training, evaluation, video and a resume then
+all have the same problem. This covers Gymnasium's generators, `np.random.default_rng()` and the
+global generators of Python, NumPy and PyTorch. For randomness that should differ between the copies
+of an environment, use `self.np_random` in `reset` and `step`.
+
+## Secrets
+
+To give an environment a password or a token, put it in an environment variable and refer to that:
+
+```bash
+dqn train env=mine:Market 'env_kwargs.token=${oc.env:TOKEN}'
+```
+
+The environment gets the value. Directory names, saved files and error messages get the reference
+`${oc.env:TOKEN}`. A reference may stand anywhere under `env_kwargs`, also inside longer text.
+`${oc.env:NAME,DEFAULT}` gives a default, and `${oc.decode:${oc.env:NAME}}` reads a number. Under
+any other key, `oc.env` is resolved at the start, and the value is saved.
+
+A run's files never cause a variable to be read. To resume, evaluate or film such a run, name the
+environment's module (`--import mine`) or the variable (`--import oc.env:TOKEN`). `dqn resume` also
+takes the override again. Runs with different values are kept apart by a salted hash (scrypt), which
+is slow to guess from, but cannot protect a value that has few possibilities.
+
+## Files
+
+`dqn train mine.yaml` (or `mine.yml`) reads its settings from a file. The defaults fill in what the
+file leaves out, and overrides on the command line come last.
+
+```yaml
+env: CartPole-v1
+agent: rainbow
+agent.lr: 1e-3
+```
+
+`agent` is a preset's name or a section of keys. A section starts from the preset that its `name` or
+`algorithm` gives, and otherwise from the default agent. A file with a `defaults` list of its own is
+composed as Hydra does it. `dqn train RUN/config.yaml` repeats a run. If an earlier release wrote
+that file, each key that it lacks gets the value that its run implicitly had.
+
 In YAML, a value written `{atari: 4, other: 8}` follows the kind of run; `tabular` is a third kind,
 which falls back on `other`. Your own preset is a file such as `mine/agent/patient.yaml`, used as
 `dqn train --config-dir mine agent=patient`:
