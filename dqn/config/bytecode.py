@@ -71,23 +71,28 @@ def uses(code: CodeType) -> list[Use]:
     found: list[Use] = []
     # All the instructions of `a.b[c].d` begin at the same place in the source.
     begun: dict[Any, Use] = {}
+    # From Python 3.13 one instruction may load two variables, and the second has only its line.
+    seconds: dict[int | None, Use] = {}
     steps = _instructions(code)
     for index, step in enumerate(steps[:-1]):
         op, name, where = step.opname, step.argval, step.positions
-        place = where and (where.lineno, where.col_offset)
+        place = (where.lineno, where.col_offset) if where else (None, None)
         use = begun.get(place)
         if op == "LOAD_GLOBAL" and name == "type" and steps[index + 1].opname == "LOAD_FAST":
             found.append(Use([steps[index + 1].argval, "__class__"], is_global=False))
             begun[place] = found[-1]
             continue
         if op.startswith(_VARIABLES) or op == "STORE_FAST_LOAD_FAST":
-            # From Python 3.13, one instruction may stand for two, and has the first one's place.
             for variable in name if isinstance(name, tuple) else [name]:
                 found.append(Use([variable], op in ("LOAD_GLOBAL", "LOAD_NAME")))
             begun[place] = found[-len(name) if op == "LOAD_FAST_LOAD_FAST" else -1]
+            if isinstance(name, tuple):
+                seconds.setdefault(place[0], found[-1])
             continue
-        if use is None and found and steps[index - 1].opname.endswith("_FAST_LOAD_FAST"):
+        if use is None and steps[index - 1].opname.endswith("_FAST_LOAD_FAST"):
             use = begun[place] = found[-1]
+        elif use is None and op == "STORE_SUBSCR":
+            use = seconds.get(place[0])
         if op in ("STORE_GLOBAL", "STORE_DEREF"):
             if op == "STORE_GLOBAL" or name in code.co_freevars:
                 found.append(Use([name], op == "STORE_GLOBAL", assigns=True))
