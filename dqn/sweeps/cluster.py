@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from dqn import machine
+from dqn.config import hydra_adapter
 from dqn.errors import Interrupted, RunFailed
 from dqn.runs.catalog import read_entry
 from dqn.runs.run import Run
@@ -74,8 +72,7 @@ def submit(
     watcher = threading.Thread(target=_watch, args=(directories, on_end, over))
     watcher.start()
     try:
-        context = HydraContext(config_loader=jobs, callbacks=Callbacks())
-        launcher = Plugins.instance().instantiate_launcher(context, jobs, config)
+        launcher = hydra_adapter.make_launcher(jobs, jobs, config)
         launcher.launch([[str(index)] for index in range(len(directories))], 0)
     except Exception as error:
         cause = " ".join(str(error).split())[:600]
