@@ -5,7 +5,7 @@ Every action in every state pays noise of mean 0, so every true value is 0.
 
 import gymnasium
 import numpy as np
-from harness import job
+from harness import build
 
 STATES, ACTIONS, STEPS = 8, 8, 8_000
 
@@ -27,10 +27,11 @@ SETTINGS = "env=Casino-v0 agent.gamma=0.9 agent.epsilon.end=1 agent.batch_size=3
 
 
 def value(agent, seed):
-    with job(f"agent={agent}", f"seed={seed}", *SETTINGS.split()) as learner:
-        while learner.steps < STEPS:
-            learner.trainer.step()
-        return learner.policy().q_values(range(STATES)).max(1).mean()
+    with build(f"agent={agent}", f"seed={seed}", *SETTINGS.split()) as learner:
+        for event in learner:
+            if event.step >= STEPS:
+                break
+        return learner.policy.q_values(range(STATES)).max(1).mean()
 
 
 found = {agent: np.array([value(agent, seed) for seed in range(10)]) for agent in ("dqn", "double")}

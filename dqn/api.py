@@ -95,14 +95,14 @@ def resume(
     """Continue a run from its last checkpoint, or extend it to `steps`.
 
     A run with your own code needs it named again: its modules in `imports`, or the objects as
-    `env`, `network`, `loss` and `target`. `callbacks` are given again too, and those that are
+    `env`, `network`, `auxiliary` and so on. `callbacks` are given again too, and those that are
     objects get back the state that they had. `steps` also continues a run that one has stopped.
     """
     changes = [*listed(overrides), *([] if steps is None else [f"steps={steps}"])]
     run, code = Run.open(directory), named_code(imports, **own)
     with faults_as(BadInput, "Your code cannot be imported"):
         code.import_all()
-    config = for_resume(run.config, changes)
+    config, code = for_resume(run.config, changes), code.allowing(changes)
     past_a_stop = any(change.lstrip("+").startswith("steps=") for change in changes)
     callbacks = _with_clip(callbacks, config, code)
     return lifecycle.resume(run, config, code, quiet, callbacks, past_a_stop)
@@ -131,13 +131,15 @@ def evaluate(
     with faults_as(BadInput, "Your code cannot be imported"):
         code.import_all()
     data: dict[str, Any] = asdict(run.config)
-    data |= {"device": device, "seed": data["seed"] if seed is None else seed}
+    data["device"] = device
+    if seed is not None and seed < 0:
+        raise BadInput(f"seed={seed}: should be at least 0.")
     if episodes is not None and episodes < 1:
         raise BadInput(f"episodes={episodes}: should be at least 1.")
     data["eval"]["episodes"] = episodes or data["eval"]["episodes"] or 10
     config = validate(data)
     with faults_as(partial(RunFailed, run=run), "The evaluation failed"):
         policy = load_policy(run.directory, config, code, config.device)
-        outcomes = policy.evaluate(code, machine.usable_cores())
+        outcomes = policy.evaluate(code, machine.usable_cores(), seed=seed)
         require_finite_scores(outcomes)
     return outcomes

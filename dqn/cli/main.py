@@ -163,9 +163,9 @@ def main(argv: list[str] | None = None) -> None:
         try:
             _dispatch(sys.argv[1:] if argv is None else argv)
         except (BadInput, RunFailed, OSError) as error:
-            from dqn.runs.messages import redacted
+            from dqn.config import secrets
 
-            print(f"error: {redacted(str(error))}", file=sys.stderr)
+            print(f"error: {secrets.hide(str(error))}", file=sys.stderr)
             sys.exit(2 if isinstance(error, BadInput) else 1)
         except KeyboardInterrupt as signal:
             sys.exit(128 + (signal.signal_number if isinstance(signal, Interrupted) else 2))

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import dqn
+from dqn.config import secrets
 from dqn.errors import BadInput, RunFailed
 from dqn.runs.lock import InUse
-from dqn.runs.messages import redacted
 from dqn.runs.run import Run
 from dqn.sweeps.worker import REFUSED, dequeue, mark
 from dqn.text import printable, safe_output
@@ -27,7 +27,7 @@ def main(directory: str, *modules: str) -> int:
                     mark(run, "failed", str(error))
                     return 0
             dequeue(run)
-            print(printable(redacted(str(error))), file=sys.stderr)
+            print(printable(secrets.hide(str(error))), file=sys.stderr)
             return REFUSED
     return 0
 

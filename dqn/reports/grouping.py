@@ -11,9 +11,9 @@ from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
 from dqn.text import counted
 
-SOURCE, ENV_HASH = "source", "env_hash"
+SOURCE, OWN_CODE, ENV_HASH, INPUTS = "source", "own_code", "env_hash", "inputs_hash"
 # A score means something else under other values of these, so `--by` never pools over them.
-NEVER_POOLED = ("eval.epsilon", "eval.max_steps", SOURCE)
+NEVER_POOLED = ("eval.epsilon", "eval.max_steps", SOURCE, OWN_CODE)
 # These name the section, the task or the seed. More episodes only make a score more precise.
 NOT_A_METHOD = ("atari.protocol", "steps", "env", "seed", "eval.episodes")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from dqn.errors import BadInput
 from dqn.files import write_text
 from dqn.reports import figures, page
-from dqn.reports.grouping import ENV_HASH, SOURCE, arrange, listed
+from dqn.reports.grouping import ENV_HASH, INPUTS, OWN_CODE, SOURCE, arrange, listed
 from dqn.reports.results import Results, analyse
 from dqn.reports.tables import COLUMNS, Row, tables_of, write_csv
 from dqn.runs.catalog import Entry, Settings, find_runs, read_settings
@@ -80,7 +80,7 @@ def report(
         try:
             if entry.status != "finished" or entry.target_steps < 1:
                 raise BadInput(entry.error or "It has not finished.")
-            source = {} if pool_sources else {SOURCE: (entry.source_hash or "unknown")[:8]}
+            source = _code_of(entry, pool_sources)
             finished.append((entry, read_settings(entry.directory) | source))
         except BadInput as error:
             left_out[entry.name] = str(error)
@@ -117,18 +117,21 @@ def report(
     return Report(Path(directory).expanduser(), list(map(analyse, sections)), runs, notes)
 
 
-def _env_hash(run: Entry) -> str | None:
-    return getattr(run, "env_hash", None)
+def _code_of(run: Entry, pool_sources: bool) -> dict[str, str]:
+    """The hashes that keep methods apart, as if they were settings."""
+    package, _, own = (run.source_hash or "unknown").partition("-")
+    hashes = {} if pool_sources else {SOURCE: package, OWN_CODE: own}
+    return {key: value[:8] for key, value in (hashes | {INPUTS: run.inputs_hash}).items() if value}
 
 
 def _tell_environments_apart(runs: list[tuple[Entry, Settings]]) -> list[str]:
     """Where one name stands for several environments, add the hash to the settings; name those."""
     hashes: dict[str, set[str | None]] = {}
     for entry, settings in runs:
-        hashes.setdefault(settings["env"], set()).add(_env_hash(entry))
+        hashes.setdefault(settings["env"], set()).add(entry.env_hash)
     for entry, settings in runs:
         if len(hashes[settings["env"]]) > 1:
-            settings[ENV_HASH] = (_env_hash(entry) or "unknown")[:8]
+            settings[ENV_HASH] = (entry.env_hash or "unknown")[:8]
     return [env for env, versions in hashes.items() if len(versions) > 1]
 
 
@@ -136,4 +139,4 @@ def _row(run: Entry, group: str | None, left_out: str | None) -> Row:
     score = run.eval_return if run.status == "finished" else None
     what = (run.name, run.status, run.env, run.agent, run.seed, run.protocol)
     how = (run.steps, run.target_steps, score, run.seconds, run.hardware, run.source_hash)
-    return dict(zip(COLUMNS["runs"], (*what, *how, group, left_out, _env_hash(run)), strict=True))
+    return dict(zip(COLUMNS["runs"], (*what, *how, group, left_out, run.env_hash), strict=True))

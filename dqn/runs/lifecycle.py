@@ -80,7 +80,9 @@ def resume(
                 _refuse_fewer_steps(checkpoint.step, config)
                 if before is None and not past_a_stop:
                     summary.stop_step = checkpoint.state.get("stop_step")
-                training = make_training(config, code, opened, earlier=_machine_of(checkpoint))
+                training = make_training(
+                    config, code, opened, earlier=checkpoint.state["made_with"]
+                )
                 parts = _from_checkpoint(run, code, training, summary, callbacks, checkpoint)
             cleanup.enter_context(opened.pop_all())
         supervise(parts, commands, cleanup, quiet)
@@ -102,7 +104,8 @@ def _from_step_0(
     run: Run, code: UserCode, training: Training, summary: Summary, callbacks: Sequence[Callback]
 ) -> Parts:
     training.begin(None)
-    _describe(summary, code, training, earlier_sources=[])
+    _describe(summary, code, training, made_with={})
+    summary.inputs_hash = identity.inputs_hash(training.config)
     checkpoints = Checkpoints(run.directory / "checkpoint", training.replay)
     called = Callbacks(list(callbacks), {})
     return Parts(run, code, training, checkpoints, called, SessionState(), summary)
@@ -126,19 +129,15 @@ def _from_checkpoint(
             "observation, and starts a new episode."
         )
     set_global_state(state["globals"])
-    _describe(summary, code, training, state["made_with"]["sources"])
+    _describe(summary, code, training, state["made_with"])
+    summary.inputs_hash = state["made_with"].get("inputs_hash")
     summary.exact &= _same_machine(state["made_with"], summary) and replayed and state["exact"]
     summary.checkpoint_steps = training.steps
     return Parts(run, code, training, checkpoints, called, SessionState(**state["books"]), summary)
 
 
-def _machine_of(checkpoint: Checkpoint) -> dict[str, Any]:
-    made_with = checkpoint.state["made_with"]
-    return {key: value for key, value in made_with.items() if key not in ("versions", "sources")}
-
-
 def _describe(
-    summary: Summary, code: UserCode, training: Training, earlier_sources: list[str]
+    summary: Summary, code: UserCode, training: Training, made_with: dict[str, Any]
 ) -> None:
     config = training.config
     summary.status, summary.error, summary.before_queue = "running", None, None
@@ -147,10 +146,16 @@ def _describe(
     summary.exact, summary.stopped_early = not training.unrepeatable, False
     summary.versions = machine.versions()
     summary.update(training.machine)
-    # A run that several versions of the code have trained is like the runs of none of them.
-    sources = list(dict.fromkeys([*earlier_sources, identity.source_hash(config, code)]))
-    mixed = hashlib.sha256(" ".join(sources).encode()).hexdigest()[:16]
-    summary.sources, summary.source_hash = sources, mixed if sources[1:] else sources[0]
+    source, env = identity.source_hash(config, code), identity.env_hash(config, code)
+    summary.sources, summary.source_hash = _with_version(made_with.get("sources", []), source)
+    summary.env_sources, summary.env_hash = _with_version(made_with.get("env_sources", []), env)
+
+
+def _with_version(earlier: list[str], now: str | None) -> tuple[list[str], str | None]:
+    """A run that several versions of the code have trained is like the runs of none of them."""
+    versions = list(dict.fromkeys([*earlier, now] if now else earlier))
+    mixed = hashlib.sha256(" ".join(versions).encode()).hexdigest()[:16]
+    return versions, mixed if versions[1:] else next(iter(versions), None)
 
 
 def _same_machine(made_with: dict[str, Any], summary: Summary) -> bool:

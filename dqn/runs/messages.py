@@ -12,6 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dqn.config import secrets
 from dqn.config.user_code import UserCode
 from dqn.config.validation import agent_name, flatten, protocol
 from dqn.errors import BadInput
@@ -26,20 +27,15 @@ if TYPE_CHECKING:
 LONG_RUN = 1_000_000  # Atari steps
 
 
-def redacted(text: str) -> str:
-    """Each error's text passes through here before it is written to a file or shown."""
-    return text
-
-
 def cause_of(error: BaseException) -> str:
     """One line that needs no traceback."""
     if isinstance(error, BadInput | FloatingPointError):
-        return redacted(str(error))
+        return secrets.hide(str(error))
     if isinstance(error, OSError) and error.strerror:
-        return redacted(f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
+        return secrets.hide(f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(place.filename).name}, line {place.lineno}"
-    return redacted(f"{type(error).__name__}: {error} ({where})")
+    return secrets.hide(f"{type(error).__name__}: {error} ({where})")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
+from operator import mul
 from statistics import fmean
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from dqn.training.base import Episode, Training
 from dqn.training.policy import POLICY_FILE, describe_outcomes
 
 DISPLAY_SECONDS, SUMMARY_SECONDS = 0.5, 10
+IDENTITY = {"versions", "sources", "env_sources", "inputs_hash"}  # of the summary's keys
 RECENT_EPISODES = 20  # in the score that is shown while training
 
 
@@ -202,7 +204,8 @@ class Session:
         seconds = round(time.monotonic() - self._began, 3)
         self._episodes.append((*row, seconds) for row in rows)
         state.recent = [*state.recent, *returns][-RECENT_EPISODES:]
-        added = (len(rows), sum(returns), sum(lengths))
+        counts = [row.count_of_episodes for row in rows]
+        added = (sum(counts), sum(map(mul, counts, returns)), sum(map(mul, counts, lengths)))
         state.unlogged = [old + new for old, new in zip(state.unlogged, added, strict=True)]
 
     def _log(self) -> None:
@@ -259,7 +262,7 @@ class Session:
         self._evaluations.flush(to_disk=True)
         self._state.events = self._board.sizes()
         self._update_summary()
-        made_with = {"versions": summary.versions, "sources": summary.sources, **training.machine}
+        made_with = summary.model_dump(include=IDENTITY) | training.machine
         self._checkpoints.save(
             training.steps,
             {

@@ -37,6 +37,9 @@ class Summary(BaseModel):
     versions: dict[str, str] = {}
     sources: list[str] = []  # a hash of each version of the code that trained it
     source_hash: str | None = None
+    env_sources: list[str] = []  # likewise, of a user's own environment
+    env_hash: str | None = None
+    inputs_hash: str | None = None  # of the policy that it began from, or follows
     # While a sweep's job is queued: the text of the files that queuing replaced.
     before_queue: dict[str, str] | None = None
 

@@ -5,6 +5,7 @@ import traceback
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from dqn.config import secrets
 from dqn.config.validation import to_yaml
 from dqn.errors import RunFailed
 from dqn.files import write_text
@@ -34,7 +35,7 @@ def supervise(parts: Parts, commands: messages.Commands, cleanup: ExitStack, qui
             cause = messages.cause_of(error)
             with suppress(OSError):
                 _record_end(parts, "failed", cause)
-                write_text(run.directory / "error.log", messages.redacted(traceback.format_exc()))
+                write_text(run.directory / "error.log", secrets.hide(traceback.format_exc()))
             advice = messages.after_a_fault(error, summary, commands)
             raise RunFailed(f"{cause}\n{advice}", run) from error
         finally:  # while signals are still watched, because closing a simulator can hang too

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from dqn.config import secrets
 from dqn.config.validation import agent_name, protocol, to_yaml
 from dqn.errors import BadInput
 from dqn.files import write_text
-from dqn.runs.messages import redacted
 from dqn.runs.run import Run
 from dqn.runs.summary import Summary
 from dqn.settings import Config
@@ -57,7 +57,7 @@ def mark(run: Run, status: str, error: str | None = None, **facts: Any) -> None:
         if summary and summary.status == "finished" and status == "failed":
             return  # nothing has happened to its result
         summary = summary or Summary()
-        summary.update(facts | {"status": status, "error": error and redacted(error)})
+        summary.update(facts | {"status": status, "error": error and secrets.hide(error)})
         run.write_summary(summary)
         if summary.error:
             write_text(run.directory / "error.log", summary.error + "\n")

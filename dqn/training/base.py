@@ -18,6 +18,10 @@ class Episode(NamedTuple):
     score: float
     length: float
 
+    @property
+    def count_of_episodes(self) -> int:
+        return 1
+
 
 class StepEvent(NamedTuple):
     step: int

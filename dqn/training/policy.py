@@ -64,11 +64,16 @@ class Policy:
         return self.encoded_q(batch) if rows else np.zeros((0, self._layout.actions), np.float32)
 
     def evaluate(
-        self, code: UserCode, threads: int, each_step: Callable[[], None] = lambda: None
+        self,
+        code: UserCode,
+        threads: int,
+        each_step: Callable[[], None] = lambda: None,
+        seed: int | None = None,
     ) -> list[Outcome]:
-        """Play the configuration's evaluation. Its seeds depend on `seed` alone."""
+        """Play the configuration's evaluation. It depends on `seed`, by default the run's."""
         config, settings = self.config, self.config.eval
-        env_seed, seed = np.random.SeedSequence(config.seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
+        seed = config.seed if seed is None else seed
+        env_seed, acting_seed = np.random.SeedSequence(seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
         rollout = self.rollout(settings.max_steps)
         count = min(settings.episodes, MOST_EVALUATION_ENVS)
         with (
@@ -77,7 +82,7 @@ class Policy:
         ):
             self.check_fits(envs)
             envs.reset()
-            for _ in rollout.play(envs, settings.episodes, np.random.default_rng(seed)):
+            for _ in rollout.play(envs, settings.episodes, np.random.default_rng(acting_seed)):
                 each_step()
         return rollout.outcomes
 

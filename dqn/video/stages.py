@@ -43,15 +43,15 @@ class AtariStage:
 
     rate = ATARI_RATE
 
-    def __init__(self, config: Config, seed: np.random.SeedSequence) -> None:
-        self.envs = make_envs(config, UserCode(), 1, seed, threads=1)
+    def __init__(self, config: Config, code: UserCode, seed: np.random.SeedSequence) -> None:
+        self.envs = make_envs(config, code, 1, seed, threads=1)
         self.envs.reset()
         self._twin = AtariVectorEnv(
             roms()[config.env],
             1,
             num_threads=1,
             **atari.rules(config.atari.protocol),
-            full_action_space=config.env_kwargs.get("full_action_space", False),
+            full_action_space=code.env_kwargs(config).get("full_action_space", False),
             grayscale=False,
             img_height=210,
             img_width=160,
@@ -122,7 +122,7 @@ class GymStage:
 @contextmanager
 def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> Iterator[Stage]:
     if protocol(config):
-        with closing(AtariStage(config, seed)) as stage:
+        with closing(AtariStage(config, code, seed)) as stage:
             yield stage
         return
     make, number = env_maker(config, code), int(seed.generate_state(1)[0])

@@ -1,6 +1,8 @@
 """Reports on runs that are written here by hand, so that every number is known."""
 
 import csv
+import functools
+import itertools
 import json
 import os
 from html.parser import HTMLParser
@@ -14,7 +16,6 @@ import yaml
 import dqn
 import tabular
 from dqn.reports.logs import read_log
-from dqn.runs import catalog
 
 EPISODES = "step,return,length,seconds\n10,1,10,1\n40,3,30,2\n990,8.5,950,30\n"
 
@@ -141,11 +142,7 @@ def test_an_equal_score_alone_does_not_make_a_repeat(score, episodes, repeats):
 
 
 @pytest.mark.parametrize("options", [{}, {"pool_sources": True}, {"by": "agent"}])
-def test_environments_of_one_name_are_told_apart_by_their_hash(options, monkeypatch):
-    class Entry(catalog.Entry):
-        env_hash: str | None = None
-
-    monkeypatch.setattr(catalog, "Entry", Entry)
+def test_environments_of_one_name_are_told_apart_by_their_hash(options):
     for score, (env, digest) in enumerate([("A", "x"), ("A", "y"), ("A", None), ("B", "z")]):
         write_run(str(score), score, env=f"mine:{env}", summary={"env_hash": digest})
     assert dict(cells("scores", "env", "score", **options)) == {
@@ -277,3 +274,16 @@ def test_or_a_note_with_the_cause(saved, cause):
     report = dqn.report("runs")
     assert any("a is missing from the curves" in note and cause in note for note in report.notes)
     assert {row["curve"] for row in report.tables["curves"]} == {"steps", "seconds"}
+
+
+def test_partials_closures_and_edited_code_are_kept_apart_and_seeds_are_not():
+    def scaled(factor):
+        return lambda q, target: factor * (q - target) ** 2
+
+    keys = {"steps": 16, "name": "all", "eval": {"episodes": 1}, "log": {"clip_frames": 0}}
+    for slippery, factor, seed in itertools.product((True, False), (1.0, 2.0), (0, 1)):
+        env = functools.partial(gymnasium.make, "FrozenLake-v1", is_slippery=slippery)
+        dqn.train(env=env, loss=scaled(factor), seed=seed, quiet=True, **keys)
+    rows = cells("scores", "group", "env", "seeds")
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [2, 2, 1]
+    assert len(rows) == 4 and rows[0][2] == 2

@@ -15,7 +15,7 @@ from runs import fingerprint
 
 import dqn
 from dqn import files
-from dqn.runs import lifecycle, lock, messages
+from dqn.runs import lifecycle, lock
 from dqn.runs.run import Run
 from dqn.training.tabular import TabularTraining
 
@@ -72,7 +72,7 @@ def test_a_summary_is_always_strict_json_and_keeps_unknown_keys():
 
 
 def test_every_error_text_passes_through_one_function(cli, monkeypatch):
-    monkeypatch.setattr(messages, "redacted", lambda text: text.replace("gone", "***"))
+    monkeypatch.setattr("dqn.config.secrets.hide", lambda text: text.replace("gone", "***"))
     monkeypatch.setenv("ACCIDENT", "base exception")
     assert "GeneratorExit: ***" in cli(f"train {WALK} run_dir=run").err
     assert not any(b"gone" in (content or b"") for content in contents(RUN).values())
