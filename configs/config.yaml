@@ -6,6 +6,10 @@ defaults:
 
 env: Pong
 env_kwargs: {}
+action_mask: auto
+observation_keys: null
+frame_stack: 1
+image_channels: auto
 max_image_side: 160
 atari:
   protocol: auto
@@ -14,6 +18,8 @@ atari:
 steps: {atari: 10_000_000, other: 100_000, tabular: 2_000_000}
 seed: 0
 num_envs: {atari: 16, other: 16, tabular: 1}
+env_workers: 0
+env_worker_timeout: 300
 device: auto
 threads: auto
 precision: auto

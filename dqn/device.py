@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dqn.batch import Observation
 from dqn.errors import BadInput
 
 logger = logging.getLogger(__name__)
@@ -106,6 +107,12 @@ def upload(data: np.ndarray | Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and not tensor.is_cuda:
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def upload_observation(batch: np.ndarray, device: torch.device) -> Observation:
+    if batch.dtype.names is None:
+        return upload(batch, device)
+    return {name: upload(batch[name].copy(), device) for name in batch.dtype.names}
 
 
 def random_state(device: torch.device) -> Tensor:

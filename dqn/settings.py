@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-NETWORKS = ("auto", "nature", "dqn2013", "efficient", "impala", "mlp")
+NETWORKS = ("auto", "nature", "dqn2013", "efficient", "impala", "grid", "mlp")
 LOSSES = ("mse", "huber")
 TARGETS = ("bellman", "sarsa", "monte_carlo")
 EXPLORATIONS = ("epsilon_greedy", "boltzmann")
@@ -70,8 +70,8 @@ class Replay:
     capacity: Period
     """Transitions kept, over all environments."""
     store: Literal["auto", "raw", "lz4"]
-    """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors, and
-    for images on a GPU with room."""
+    """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors
+    and small grids, and for images on a GPU with room."""
     prioritized: bool
     """Sample transitions by their last error."""
     alpha: Fraction
@@ -136,8 +136,10 @@ class Agent:
     normalize_targets: bool
     """Learn targets divided by their running spread (Pop-Art)."""
     network: Annotated[str, _builtin_or_own(NETWORKS)]
-    """`nature`, `dqn2013`, `efficient`, `impala`, `mlp` or `module:Class`. `auto`: `nature` for
-    images, otherwise `mlp`."""
+    """`nature`, `dqn2013`, `efficient`, `impala`, `grid`, `mlp` or `module:Class`. `auto`:
+    `nature` for images, `grid` for small ones, otherwise `mlp`."""
+    max_grid_side: Annotated[int, Field(ge=0, le=16_384)]
+    """An image with no longer side than this counts as small."""
     network_kwargs: dict[str, Any]
     """Arguments of your own network."""
     hidden: Size | Annotated[list[Size], Field(min_length=1, max_length=32)] | Auto
@@ -277,6 +279,15 @@ class Config:
     """An Atari game, a Gymnasium id, `module:Id-v0` or `module:function`."""
     env_kwargs: dict[str, Any]
     """Arguments for `gymnasium.make`."""
+    action_mask: bool | Auto
+    """Obey the environment's action mask. `auto`: if it has one, unless its transition table makes
+    every action legal."""
+    observation_keys: Annotated[list[str], Field(min_length=1)] | None
+    """The parts of a Dict or Tuple observation to use; `null` for all. `a.b` is a part of `a`."""
+    frame_stack: Annotated[int, Field(ge=1, le=64)]
+    """How many of the latest observations the network sees, outside Atari."""
+    image_channels: Literal["auto", "first", "last", "shorter"]
+    """Where an image's channels lie. `auto`: beside two equal sides, or else at the shorter end."""
     max_image_side: Size
     """Larger images outside Atari are shrunk by a whole factor until they fit."""
     atari: Atari
@@ -286,6 +297,10 @@ class Config:
     """Seeds every random stream."""
     num_envs: Count
     """Environments stepped together."""
+    env_workers: Annotated[int, Field(ge=0, le=1024)]
+    """Processes that step the environments, outside Atari; 0 is the training process."""
+    env_worker_timeout: Annotated[float, Field(gt=0, le=10**6)]
+    """Seconds after which a worker that has not made, reset or stepped its environments is hung."""
     device: Annotated[str, AfterValidator(_device)]
     """`cpu`, `cuda` or `cuda:N`. `auto`: CUDA if there is one."""
     threads: Count | Auto

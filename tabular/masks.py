@@ -1,6 +1,6 @@
 """Reading which actions are legal from a Gymnasium environment, for tabular and deep agents."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -29,6 +29,7 @@ class MaskReader:
 
     source: Source
     actions: int
+    convert: Callable[[Any], Any] | None = None  # from the environment's form of a mask
 
     def __call__(
         self, env: gymnasium.Env, observation: Any, info: Any, terminated: bool = False
@@ -42,15 +43,25 @@ class MaskReader:
         place = _PLACES[self.source]
         if self.source == "method":
             given = env.get_wrapper_attr(METHOD)
-            return as_mask(given() if callable(given) else given, self.actions, place)
+            return self._checked(given() if callable(given) else given)
         holder = info if self.source == "info" else observation
         if not _has_key(holder):
             raise MaskError(f"{place} is missing. Every state that is not terminal needs its mask.")
-        return as_mask(holder[KEY], self.actions, place)
+        return self._checked(holder[KEY])
+
+    def _checked(self, given: Any) -> NDArray[np.bool_]:
+        mask = self.convert(given) if self.convert else given
+        return as_mask(mask, self.actions, _PLACES[self.source])
 
 
 def as_mask(given: Any, actions: int, name: str = "The action mask") -> NDArray[np.bool_]:
     """Check the mask of a state in which an action is needed, and give it as booleans."""
+    if (
+        isinstance(given, np.ndarray)
+        and (given.dtype, given.shape) == (bool, (actions,))
+        and given.any()
+    ):
+        return given.copy()
     values = np.asarray(given, None if isinstance(given, np.ndarray) else object).ravel()
     if len(values) != actions:
         raise MaskError(f"{name} has length {len(values)}, but there are {actions} actions.")
@@ -72,6 +83,7 @@ def find_mask(
     info: Any,
     setting: MaskSetting = "auto",
     actions: int | None = None,
+    convert: Callable[[Any], Any] | None = None,
 ) -> MaskReader | None:
     """How to read the masks of an environment that has just been reset, or None to use none.
 
@@ -91,7 +103,7 @@ def find_mask(
         )
     if source is None or not wants_mask(env, setting):
         return None
-    reader = MaskReader(source, actions or int(env.action_space.n))  # type: ignore[attr-defined]
+    reader = MaskReader(source, actions or int(env.action_space.n), convert)  # type: ignore[attr-defined]
     reader(env, observation, info)
     return reader
 

@@ -21,6 +21,11 @@ from tabular.truth import reachable
 MAX_REPLAY = 100_000  # the longest episode in progress that a checkpoint can restore
 
 
+def _number(reward: Any) -> float:
+    """An array of one number is taken too."""
+    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+
+
 class Simulation:
     """Steps drawn from an MDP without leaving compiled code."""
 
@@ -107,7 +112,7 @@ class Interaction:
         )
         if self._read_mask is not None:
             self.mask = self._read_mask(self._env, observation, info, terminated)
-        return float(reward), self._index(observation), bool(terminated), bool(truncated)
+        return _number(reward), self._index(observation), bool(terminated), bool(truncated)
 
     def run(self, agent: Agent, loop: Loops, steps: int, log: Episodes) -> int:
         """Take `steps` steps, or fewer if `log` fills, and count the episodes logged."""

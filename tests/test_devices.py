@@ -11,7 +11,7 @@ from torch import nn
 from training import until_step, until_updates
 
 import dqn
-from dqn.layout import Layout
+from dqn.layout import Part
 from dqn.replay.stores import RawStore
 from dqn.speed.capture import Captured
 from dqn.speed.shortcuts import Shortcuts
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.parametrize("device", DEVICES)
 
 PONG = "env=Pong agent.learning_starts=160 agent.replay.capacity=320 agent.replay.store=raw"
 PONG += " agent.target_sync=32 eval.episodes=0"
+MIXED = "env=tasks:Signpost observation_keys=[sensors] env_kwargs.side=8"
 # Each with the sizes of the groups of updates that it makes.
 RUNS = {
     **{f"env=CartPole-v1 {TINY} {switch}": {1} for switch in SWITCHES},
@@ -27,6 +28,9 @@ RUNS = {
     f"{PONG} num_envs=8 agent=rainbow agent.replay.store=lz4": {1, 2},
     f"{PONG} num_envs=2 agent=iqn": {1},
     f"{PONG} num_envs=2 agent=btr agent.train_every=32": {1},
+    f"env=tasks:Inventory {TINY} frame_stack=2 agent=rainbow agent.munchausen=true": {1},
+    f"{MIXED} {TINY} agent.train_every=1 agent.replay.store=raw": {1, 2},
+    f"{MIXED} {TINY} agent.replay.store=lz4": {1},
     f"{PONG} num_envs=2 precision=bfloat16": {1},
 }
 SMALLER = {"cpu": "agent.batch_size=2 atari.frame_size=36", "cuda": ""}
@@ -111,10 +115,10 @@ def test_the_recorded_update_finds_the_optimal_values(recorded):
 def test_graphs_follow_a_store_that_grows(recorded, build, device):
     overrides = f"env=toys:OneState {TINY} agent.replay.capacity=200 agent.learning_starts=4"
     training = recorded(overrides)
-    slots = training.replay.store.slots
+    slots = training.replay.slots
     until_step(training, 160)
     plain = until_step(build(f"{overrides} device={device} capture=false"), 160)
-    assert training.replay.store.slots > slots and training.shortcuts.why_no_graphs() is None
+    assert training.replay.slots > slots and training.shortcuts.why_no_graphs() is None
     np.testing.assert_allclose(training.policy.q_values([0]), plain.policy.q_values([0]), 1e-4)
 
 
@@ -134,10 +138,10 @@ def test_a_failed_capture_costs_no_other_graph(recorded, caplog, device):
 
 
 def test_a_store_of_more_than_2_to_the_32_elements(device):
-    layout, slots = Layout("image", (4, 84, 84), "uint8", 2, stack=4), 620_000
+    part, slots = Part("image", (4, 84, 84), "uint8", stack=4), 620_000
     if not has_room(device, slots * 84 * 84):
         pytest.skip("this GPU has no room for 4.4 GB")
-    store = RawStore(slots, layout, torch.device(device))
+    store = RawStore(slots, part, torch.device(device))
     # Each lies where an offset of 31 or 32 bits would have wrapped round to another.
     places = [0, 2**31 // 7056, 2**31 // 7056 + 1, 2**32 // 7056, 2**32 // 7056 + 1, slots - 1]
     frames = np.random.default_rng(0).integers(256, size=(6, 1, 84, 84), dtype=np.uint8)

@@ -3,13 +3,15 @@ import pytest
 from toys import Scripted
 
 from dqn.envs.gym import GymEnvs
-from dqn.envs.observations import make_encoder
+from dqn.envs.simulators import Recipe
+from dqn.envs.spaces import Interface
 from dqn.loops.evaluation import Rollout
 
 
 def play(games, episodes, max_steps=100, clip=False):
+    known = Interface(games[0].observation_space, games[0].action_space)
     each, seed = iter(games), np.random.SeedSequence(0)
-    envs = GymEnvs(lambda: next(each), lambda *a: make_encoder(*a, 84), len(games), seed)
+    envs = GymEnvs(Recipe(lambda: next(each)), len(games), seed, known)
     rollout = Rollout(lambda seen: np.tile([8.0, 0], (len(seen), 1)), 0.5, clip, 0, max_steps)
     envs.reset()
     list(rollout.play(envs, episodes, np.random.default_rng(0)))

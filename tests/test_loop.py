@@ -10,7 +10,7 @@ from training import until_step, until_updates, weights
 @pytest.fixture
 def collect(build):
     def run(games, rows, overrides=""):
-        each = iter(games)
+        each = iter([*games, Scripted()])  # a single environment is tried beside a second
         training = build(overrides, env=lambda: next(each), num_envs=len(games))
         steps = zip(range(rows + training.config.agent.horizon), training, strict=False)
         episodes = [episode for _, event in steps for episode in event.episodes]

@@ -39,6 +39,7 @@ monte_carlo_steps: 500
 normalize_targets: false
 
 network: auto
+max_grid_side: 20
 network_kwargs: {}
 hidden: auto
 layer_norm: false

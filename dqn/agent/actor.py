@@ -6,7 +6,8 @@ from torch import Tensor
 
 from dqn.agent.exploration import Choice, Exploration
 from dqn.agent.network import QNetwork
-from dqn.device import upload
+from dqn.batch import Observation
+from dqn.device import upload_observation
 
 
 class Actor:
@@ -15,13 +16,16 @@ class Actor:
         self._device = network.hidden.weight.device
 
     def act(self, observation: np.ndarray, step: int, epsilon: float) -> np.ndarray:
-        actions = self.network.layout.actions
-        return self.rule(Choice(observation, actions, step, epsilon, self.rng, self.q_values))
+        layout, q = self.network.layout, self.q_values
+        mask = layout.mask_of(observation)
+        return self.rule(Choice(observation, layout.actions, step, epsilon, self.rng, q, mask))
 
     def q_values(self, observation: np.ndarray) -> np.ndarray:
-        return self.forward(upload(observation, self._device)).to("cpu", copy=True).numpy()
+        return (
+            self.forward(upload_observation(observation, self._device)).to("cpu", copy=True).numpy()
+        )
 
     @torch.no_grad()
-    def forward(self, observation: Tensor) -> Tensor:
+    def forward(self, observation: Observation) -> Tensor:
         """With the network's noise, if it has any."""
         return self.network(observation).q

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from dqn.agent.learner import Result
 from dqn.agent.network import QNetwork
+from dqn.batch import Observation
 
 DORMANT = 0.025  # share of its layer's mean activation under which a unit counts as dormant
 
@@ -58,7 +59,7 @@ class UpdateStatistics:
 
 
 @torch.no_grad()
-def diagnose(network: QNetwork, states: Tensor) -> dict[str, float]:
+def diagnose(network: QNetwork, states: Observation) -> dict[str, float]:
     dormant: list[Tensor] = []
 
     def count_dormant(module: nn.Module, inputs: object, output: Tensor) -> None:
@@ -78,7 +79,7 @@ def diagnose(network: QNetwork, states: Tensor) -> dict[str, float]:
     best = values.q.topk(min(2, network.layout.actions)).values
     found = {
         "fixed_states_q": best[:, 0].mean(),
-        "action_gap": (best[:, 0] - best[:, -1]).mean(),
+        "action_gap": (best[:, 0] - best[:, -1]).nan_to_num(posinf=0).mean(),
     }
     if dormant:
         found["dormant_units"] = torch.cat(dormant).float().mean()

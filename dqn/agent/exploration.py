@@ -21,10 +21,11 @@ class Choice:
     epsilon: float  # the present value of the schedule `agent.epsilon`
     rng: np.random.Generator  # saved with the run
     q_values: QValues
+    mask: np.ndarray | None = None  # `[envs, actions]`: True for the legal ones
 
     @cached_property
     def q(self) -> np.ndarray:
-        """`[envs, actions]`. The network runs only if a rule asks for this."""
+        """`[envs, actions]`, and −inf if illegal. The network runs only if a rule asks for this."""
         return self.q_values(self.observation)
 
 
@@ -32,9 +33,11 @@ Exploration = Callable[[Choice], np.ndarray]
 
 
 def epsilon_greedy(choice: Choice) -> np.ndarray:
-    """A random action with probability ε, and otherwise the best."""
+    """A random legal action with probability ε, and otherwise the best."""
     chance, pick = choice.rng.random((2, len(choice.observation)))
     explore, random = chance < choice.epsilon, (pick * choice.actions).astype(np.int64)
+    if choice.mask is not None:
+        random = _column_at(pick, choice.mask)
     return random if explore.all() else np.where(explore, random, choice.q.argmax(1))
 
 
@@ -46,8 +49,12 @@ def boltzmann(choice: Choice, *, temperature: Annotated[float, Field(gt=0)] = 1.
 
 def draw(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One column of each row, with a probability in proportion to its weight."""
+    return _column_at(rng.random(len(weights)), weights)
+
+
+def _column_at(fractions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     cumulative = weights.cumsum(1)
-    return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(1)
+    return (cumulative > fractions[:, None] * cumulative[:, -1:]).argmax(1)
 
 
 EXPLORATIONS: dict[str, Callable[..., np.ndarray]] = {

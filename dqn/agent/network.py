@@ -2,15 +2,18 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from dqn.agent.values import Values
+from dqn.batch import Observation
+from dqn.device import upload_observation
 from dqn.errors import BadInput
-from dqn.layout import Layout
+from dqn.layout import MASK, Layout
 from dqn.networks.heads import make_head
-from dqn.networks.inputs import Inputs
+from dqn.networks.inputs import Inputs, NamedInputs
 from dqn.networks.layers import Dense, NoisyDense
 from dqn.networks.normalizer import TargetNormalizer
 from dqn.networks.torsos import TorsoFactory, dense_layers, make_torso, widths_after_torso
@@ -30,7 +33,11 @@ class QNetwork(nn.Module):
         super().__init__()
         self.layout, self.uses_bfloat16 = layout, bfloat16
         raw_pixels = torso is None and settings.network != "mlp"
-        self.inputs = Inputs(layout, raw_pixels, settings.standardize_inputs)
+        inputs = {
+            name: Inputs(part, raw_pixels, settings.standardize_inputs)
+            for name, part in layout.inputs.items()
+        }
+        self.inputs: Any = NamedInputs(inputs) if len(inputs) > 1 else inputs.popitem()[1]
         self.torso = make_torso(settings, layout, torso).eval()
         self.feature_count = features = self._count_features()
         *earlier, width = widths_after_torso(settings, layout)
@@ -54,8 +61,8 @@ class QNetwork(nn.Module):
 
     @torch.no_grad()
     def _count_features(self) -> int:
-        blank = torch.zeros(2, *self.layout.shape, dtype=getattr(torch, self.layout.dtype))
-        features = self.torso(self.inputs(blank))
+        blank = upload_observation(self.layout.zeros(2), torch.device("cpu"))
+        features = self.torso(self.inputs(self.without_mask(blank)))
         if features.ndim != 2 or len(features) != 2:
             raise BadInput(
                 f"agent.network should return [batch, features], and gave {list(features.shape)} "
@@ -63,16 +70,28 @@ class QNetwork(nn.Module):
             )
         return int(features.shape[1])
 
-    def forward(self, observation: Tensor, deterministic: bool = False) -> Values:
-        return self.values(self.features(observation, deterministic), deterministic)
+    def forward(self, observation: Observation, deterministic: bool = False) -> Values:
+        features = self.features(observation, deterministic)
+        return self.values(features, self._mask(observation), deterministic)
 
-    def features(self, observation: Tensor, deterministic: bool = False) -> Tensor:
+    def without_mask(self, observation: Observation) -> Any:
+        """What the torso reads: the only input, or a dict that holds several."""
+        if isinstance(observation, dict) and len(self.layout.inputs) == 1:
+            return observation[next(iter(self.layout.inputs))]
+        return observation
+
+    def _mask(self, observation: Observation) -> Tensor | None:
+        return observation[MASK] if isinstance(observation, dict) and self.layout.masked else None
+
+    def features(self, observation: Observation, deterministic: bool = False) -> Tensor:
         """The torso's output: `[batch, features]`."""
         dtype = torch.bfloat16 if self.uses_bfloat16 and not deterministic else torch.float32
         with self._autocast(deterministic):
-            return self.torso(self.inputs(observation, dtype)).float()
+            return self.torso(self.inputs(self.without_mask(observation), dtype)).float()
 
-    def values(self, features: Tensor, deterministic: bool = False) -> Values:
+    def values(
+        self, features: Tensor, mask: Tensor | None = None, deterministic: bool = False
+    ) -> Values:
         sample = not deterministic
         with self._autocast(deterministic):
             features, fractions = self.head.embed(self.feature_norm(self.dense(features)), sample)
@@ -80,7 +99,7 @@ class QNetwork(nn.Module):
         outputs = self._outputs(hidden.float(), sample)
         if self.normalizer is not None:
             outputs = self.normalizer.restore(outputs)
-        return Values(*self.head.read(outputs, fractions))
+        return Values(*self.head.read(outputs, fractions), mask)
 
     def _autocast(self, deterministic: bool) -> AbstractContextManager:
         if deterministic or not self.uses_bfloat16:
@@ -88,12 +107,12 @@ class QNetwork(nn.Module):
         # Cached casts would outlive a CUDA graph's capture.
         return torch.autocast(self.hidden.weight.device.type, torch.bfloat16, cache_enabled=False)
 
-    def learning_pass(self, observation: Tensor) -> tuple[Values, Tensor]:
+    def learning_pass(self, observation: Observation) -> tuple[Values, Tensor]:
         """Values and features. Only here are dropout, running statistics and the like active."""
         self.train()
         try:
             features = self.features(observation)
-            return self.values(features), features
+            return self.values(features, self._mask(observation)), features
         finally:
             self.eval()
 
@@ -111,6 +130,6 @@ class QNetwork(nn.Module):
         return [layer for layer in (self.output, self.value) if layer is not None]
 
     @torch.no_grad()
-    def q_values(self, observation: Tensor) -> Tensor:
+    def q_values(self, observation: Observation) -> Tensor:
         """The deterministic Q: `[batch, actions]`."""
         return self.forward(observation, deterministic=True).q

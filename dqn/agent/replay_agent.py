@@ -13,7 +13,7 @@ from dqn.agent.diagnostics import UpdateStatistics, diagnose
 from dqn.agent.learner import Learner, Result
 from dqn.agent.schedules import linear
 from dqn.agent.support import AutomaticSupport
-from dqn.batch import Batch
+from dqn.batch import Batch, Observation, each_tensor
 from dqn.device import upload
 from dqn.envs.vector import Step
 from dqn.replay.buffer import ReplayBuffer
@@ -39,7 +39,7 @@ class ReplayAgent:
         self.largest_group = max(1, min(math.ceil(envs / self._period), LARGEST_GROUP, fitting))
         self.statistics = UpdateStatistics(self.device, learner.auxiliary is not None)
         self._beta = torch.zeros((), device=replay.device)
-        self._fixed_states: Tensor | None = None
+        self._fixed_states: Observation | None = None
         self._support = None
         if settings.head == "c51" and settings.v_min == "auto":
             self._support = AutomaticSupport(learner, settings.gamma, envs)
@@ -100,10 +100,13 @@ class ReplayAgent:
     def sample_and_update(self, count: int) -> Tensor:
         """Draw `count` batches, learn from each, and write the new priorities."""
         batches, slots = self.replay.sample(self.settings.batch_size, self._beta, count)
-        errors = self.update_in_turn(batches.map(lambda t: upload(t, self.device)), count)
+        errors = self.update_in_turn(each_tensor(self._to_device, batches), count)
         if self.replay.priorities is not None:
             self.replay.priorities.update(slots, errors.to(slots.device))
         return errors
+
+    def _to_device(self, data: np.ndarray | Tensor) -> Tensor:
+        return upload(data, self.device)
 
     def update_in_turn(self, batches: Batch, count: int) -> Tensor:
         """Returns each transition's error: |target − Q|, or a distributional head's loss."""
@@ -116,11 +119,12 @@ class ReplayAgent:
     def _begin_learning(self) -> None:
         spread = (torch.arange(FIXED_STATES, device=self.replay.device) + 0.5) / FIXED_STATES
         states = self.replay.gather(self.replay.slots_at(spread.double())).observation
-        self._fixed_states = states.to(self.device, copy=True)
+        self._fixed_states = each_tensor(lambda t: t.to(self.device, copy=True), states)
         if self.settings.warm_start:  # its weights go with its own input scale and support
             return
         if self.settings.standardize_inputs:
-            self.learner.online.inputs.fit(self._fixed_states)
+            network = self.learner.online
+            network.inputs.fit(network.without_mask(self._fixed_states))
             self.learner.sync_target()
         if self._support is not None:
             self._support.fit(self.replay.rewards())
@@ -162,7 +166,9 @@ class ReplayAgent:
         return {
             "counts": [self.steps, self.updates, self.syncs],
             "tensors": {name: t.cpu().numpy().copy() for name, t in self.tensors().items()},
-            "fixed_states": None if fixed is None else fixed.cpu().numpy(),
+            "fixed_states": None
+            if fixed is None
+            else each_tensor(lambda t: t.cpu().numpy(), fixed),
             "rng": self.actor.rng.bit_generator.state,
             "replay": self.replay.state_dict(),
             "support": self._support and self._support.state_dict(),
@@ -173,7 +179,7 @@ class ReplayAgent:
         for name, tensor in self.tensors().items():
             tensor.copy_(torch.from_numpy(state["tensors"][name]))
         fixed = state["fixed_states"]
-        self._fixed_states = None if fixed is None else upload(fixed, self.device)
+        self._fixed_states = None if fixed is None else each_tensor(self._to_device, fixed)
         self.actor.rng.bit_generator.state = state["rng"]
         self.replay.load_state_dict(state["replay"])
         if self._support is not None:

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from dqn.agent.values import Values
-from dqn.batch import Batch
+from dqn.batch import Batch, Observation
 from dqn.settings import Agent
 
-QFunction = Callable[[Tensor], Values]
+QFunction = Callable[[Observation], Values]
 TargetRule = Callable[[Batch, QFunction, QFunction], Values]
 
 
@@ -56,9 +55,8 @@ def munchausen(
     bonus = alpha * (tau * log_policy.gather(1, batch.action[:, None])[:, 0]).clamp(min=clip)
     following = q_target(batch.next_observation)
     chooser = q_online(batch.next_observation) if double else following
-    next_log_policy = (chooser.q / tau).log_softmax(1)
-    next_policy = next_log_policy.exp()
-    entropy = -(next_policy * next_log_policy).sum(1)
+    next_policy = (chooser.q / tau).softmax(1)
+    entropy = torch.special.entr(next_policy).sum(1)  # −π log π, and 0 for an illegal action
     return batch.reward + bonus + batch.discount * (following.under(next_policy) + tau * entropy)
 
 

@@ -23,10 +23,18 @@ class Values:
     atoms: Tensor
     log_probs: Tensor | None = None  # like `atoms`; None where all weigh the same
     fractions: Tensor | None = None  # `[batch, n]`: which quantile each atom is
+    mask: Tensor | None = None  # `[batch, actions]`: True for the legal ones
 
     @property
     def q(self) -> Tensor:
-        """The expected return: `[batch, actions]`, or `[batch]` once the action is chosen."""
+        """The expected return: `[batch, actions]`, or `[batch]` once the action is chosen.
+
+        An illegal action has −inf, so that a max or a softmax passes it over.
+        """
+        return self._mean if self.mask is None else self._mean.where(self.mask, -torch.inf)
+
+    @property
+    def _mean(self) -> Tensor:
         if self.log_probs is not None:
             return (self.atoms * self.log_probs.exp()).sum(-1)
         return self.atoms.squeeze(-1) if self.atoms.shape[-1] == 1 else self.atoms.mean(-1)
@@ -51,7 +59,10 @@ class Values:
         return self.at(self.argmax())
 
     def under(self, policy: Tensor) -> Values:
-        """Σ_a π(a|s) Q(s, a), for a policy `[batch, actions]`."""
+        """Σ_a π(a|s) Q(s, a), for a policy `[batch, actions]`, among the legal actions."""
+        if self.mask is not None:
+            policy = policy * self.mask
+            policy = policy / policy.sum(1, keepdim=True)
         weights = policy[:, :, None]
         if self.log_probs is None:
             return Values((weights * self.atoms).sum(1), None, self.fractions)
@@ -59,18 +70,18 @@ class Values:
 
     def chunk(self, parts: int) -> list[Values]:
         """Split the batch."""
-        fields = (self.atoms, self.log_probs, self.fractions)
+        fields = (self.atoms, self.log_probs, self.fractions, self.mask)
         return list(map(Values, *([None] * parts if f is None else f.chunk(parts) for f in fields)))
 
     def detach(self) -> Values:
-        fields = (self.atoms, self.log_probs, self.fractions)
+        fields = (self.atoms, self.log_probs, self.fractions, self.mask)
         return Values(*(field if field is None else field.detach() for field in fields))  # type: ignore[arg-type]
 
     def clamp(self, min: float | None = None, max: float | None = None) -> Values:
         return self._with(self.atoms.clamp(min, max))
 
     def _with(self, atoms: Tensor) -> Values:
-        return Values(atoms, self.log_probs, self.fractions)
+        return Values(atoms, self.log_probs, self.fractions, self.mask)
 
     def _apply(self, operation: Callable[[Any, Any], Tensor], other: Operand) -> Values:
         if isinstance(other, Values):

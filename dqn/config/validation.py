@@ -21,7 +21,7 @@ from dqn.settings import PARTS, STRICT, Agent, Config
 KINDS = {"atari", "other", "tabular"}
 RESUMABLE = (
     *("steps", "device", "threads", "precision", "capture", "agent.replay.store"),
-    *("eval.*", "checkpoint.*", "log.*"),
+    *("env_workers", "env_worker_timeout", "eval.*", "checkpoint.*", "log.*"),
 )
 PART_ARGUMENTS = tuple(f"{part}_kwargs" for part in PARTS)  # keys of `agent`
 OPEN_SECTIONS = ("env_kwargs", *(f"agent.{key}" for key in PART_ARGUMENTS))  # they take any keys
@@ -199,6 +199,15 @@ def _check_together(config: Config, is_atari: bool) -> None:
             f"atari.protocol={config.atari.protocol} cannot apply to env={config.env}, which "
             "makes its own environment."
         )
+    for key, usual, why_not_on_atari in [
+        ("env_workers", 0, "Atari's emulators have threads of their own"),
+        ("frame_stack", 1, "Atari always stacks 4 frames"),
+    ]:
+        if (value := getattr(config, key)) != usual and (is_atari or config.is_tabular):
+            why = why_not_on_atari if is_atari else "it does not apply to a tabular agent"
+            raise BadInput(f"{key}={value}: {why}.")
+    if is_atari and config.action_mask is True:
+        raise BadInput("action_mask=true: Atari games have no masks.")
     if config.is_tabular:
         if is_atari:
             raise BadInput(
@@ -210,7 +219,7 @@ def _check_together(config: Config, is_atari: bool) -> None:
         if config.device.startswith("cuda"):
             raise BadInput(f"device={config.device}: a tabular agent runs on the CPU.")
         return
-    least = (config.agent.horizon + (4 if is_atari else 1)) * config.num_envs
+    least = (config.agent.horizon + (4 if is_atari else config.frame_stack)) * config.num_envs
     if config.agent.replay.capacity < least:
         raise BadInput(
             f"agent.replay.capacity={config.agent.replay.capacity}: should be at least {least}, to "

@@ -6,9 +6,10 @@ import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
 from dqn.envs.games import roms
+from dqn.envs.spaces import Interface
 from dqn.envs.vector import Step, VectorEnv
 from dqn.errors import BadInput
-from dqn.layout import Layout
+from dqn.layout import Layout, Part
 
 FRAME_SKIP = 4
 STACK = 4
@@ -56,11 +57,10 @@ class AtariEnvs(VectorEnv):
             **rules(protocol),
             **options,
         )
-        self.observation_space = self.ale.single_observation_space
-        self.action_space = self.ale.single_action_space
+        self.interface = Interface(self.ale.single_observation_space, self.ale.single_action_space)
         actions = len(self.ale.ale.get_action_set())
         shape = (STACK, frame_size, frame_size)
-        self.layout = Layout("image", shape, "uint8", actions, STACK, scale=1 / 255)
+        self.layout = Layout.single(Part("image", shape, "uint8", STACK, scale=1 / 255), actions)
         self.lives = np.zeros(count, np.int32)
         self._started = False
 
@@ -74,7 +74,7 @@ class AtariEnvs(VectorEnv):
         return np.asarray(observation)[envs]
 
     def _send(self, actions: np.ndarray) -> None:
-        self.ale.send(actions)
+        self.ale.send(np.maximum(actions, 0))  # emulators cannot stand idle
 
     def _recv(self) -> Step:
         observation, reward, terminal, truncated, info = self.ale.recv()
@@ -83,7 +83,7 @@ class AtariEnvs(VectorEnv):
             terminal = terminal | ((info["lives"] < self.lives) & ~ended)
         self.lives = info["lives"]
         final = info.get("final_obs", observation)
-        return Step(observation, reward.astype(np.float64), terminal, ended, final)
+        return Step(observation, reward.astype(np.float64), terminal, ended, final, [])
 
     def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
         # All environments step together, so each is reset just in time to finish with the rest.
@@ -92,7 +92,7 @@ class AtariEnvs(VectorEnv):
         actions = np.zeros((longest, self.count), np.int64)
         for env, history in enumerate(histories):
             actions[starts[env] :, env] = history
-        observation = np.zeros((self.count, *self.layout.shape), np.uint8)
+        observation = self.layout.zeros(self.count)
         scores = np.zeros(self.count)
         for time in range(longest + 1):
             if len(due := (starts == time).nonzero()[0]):

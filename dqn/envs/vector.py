@@ -1,13 +1,15 @@
 """The vector interface: whole-game scores, and restoring episodes by replaying their actions."""
 
+import time
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import Space
 
+from dqn.envs.spaces import Interface
 from dqn.layout import Layout
 
+IDLE = -1  # in place of an action, where an environment's step is of no interest
 LONGEST_HISTORY = 1_000_000  # actions kept per environment; bounds memory if an episode never ends
 
 
@@ -19,12 +21,15 @@ class Step(NamedTuple):
     terminal: np.ndarray  # nothing is bootstrapped from beyond this step
     ended: np.ndarray  # the episode is over, by termination or by a time limit
     final: np.ndarray  # the ended episode's last observation; other rows mean nothing
+    infos: list[tuple[int, dict[str, float]]]  # the environments whose `info` held numbers
 
     def check_finite(self, when: str) -> None:
         """Stored, a NaN could lie unsampled until it had spoilt every checkpoint."""
         seen = {"reward": self.reward}
-        if self.observation.dtype.kind == "f":
-            seen |= {"observation": self.observation, "last observation": self.final[self.ended]}
+        for name in self.observation.dtype.names or [...]:
+            if (part := self.observation[name]).dtype.kind == "f":
+                label = "observation" if name is ... else f"observation ({name})"
+                seen |= {label: part, f"last {label}": self.final[name][self.ended]}
         for name, values in seen.items():
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"The environment's {name} was not finite {when}.")
@@ -40,12 +45,12 @@ class VectorEnv(ABC):
     """Call `reset`, then `send` and `recv` in turn. Ended episodes restart by themselves."""
 
     layout: Layout
-    observation_space: Space
-    action_space: Space
+    interface: Interface
     reseed_after: int  # an episode that ends after this many actions is followed by a seeded reset
 
     def __init__(self, count: int, seed: np.random.SeedSequence) -> None:
         self.count = count
+        self.seconds = 0.0  # spent waiting for steps
         self._rng = np.random.default_rng(seed)
         self._seeds = np.zeros(count, np.int64)
         self._histories: list[list[int]] = [[] for _ in range(count)]
@@ -80,7 +85,9 @@ class VectorEnv(ABC):
                 history.append(action)
 
     def recv(self) -> tuple[Step, list[Episode]]:
+        start = time.perf_counter()
         step = self._recv()
+        self.seconds += time.perf_counter() - start
         self._scores += step.reward
         self._lengths += 1
         finished = []
@@ -111,8 +118,20 @@ class VectorEnv(ABC):
             "histories": [np.array(history, np.int32) for history in self._histories],
             "scores": self._scores.copy(),
             "lengths": self._lengths.copy(),
-            "observation": self.observation.copy(),
+            "observation": self._plain(self.observation),
         }
+
+    def _plain(self, observation: np.ndarray) -> np.ndarray | dict[str, np.ndarray]:
+        """A file cannot hold an array with fields."""
+        return (
+            self.layout.named(observation.copy()) if observation.dtype.names else observation.copy()
+        )
+
+    def saved_observation(self, state: dict[str, Any]) -> np.ndarray:
+        saved, observation = state["observation"], self.layout.zeros(self.count)
+        for name, part in self.layout.named(observation).items():
+            part[:] = saved[name] if isinstance(saved, dict) else saved
+        return observation
 
     def load_state_dict(self, state: dict[str, Any]) -> np.ndarray:
         """Return a mask of the environments that could not be replayed, and so start afresh."""
@@ -124,7 +143,7 @@ class VectorEnv(ABC):
         self._histories = [[] if cut else h for h, cut in zip(histories, lost, strict=True)]
         self.observation, scores = self._replay(self._seeds, self._histories)
         lost |= scores != self._scores
-        lost |= (self.observation != state["observation"]).reshape(self.count, -1).any(axis=1)
+        lost |= (self.observation != self.saved_observation(state)).reshape(self.count, -1).any(1)
         if lost.any():
             self.abandon(lost.nonzero()[0])
         return lost

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dqn.agent.exploration import Choice, Exploration, QValues, epsilon_greedy
-from dqn.envs.vector import Step, VectorEnv
+from dqn.envs.info import SUCCESS
+from dqn.envs.vector import IDLE, Step, VectorEnv
 
 
 class Outcome(NamedTuple):
@@ -16,6 +17,7 @@ class Outcome(NamedTuple):
     capped: bool  # ended by `max_steps`
     predicted: float  # mean of Q(sₜ, aₜ) over the episode
     obtained: float  # mean of the discounted return from sₜ, on Q's reward scale
+    success: bool | None = None  # what the last step's `info["is_success"]` said
 
 
 class Moment(NamedTuple):
@@ -57,8 +59,9 @@ class Rollout:
         traces = [_Trace() for _ in shares]
         while len(playing := shares.nonzero()[0]):
             seen, first = envs.observation[playing], traces[playing[0]]
-            choice = Choice(seen, envs.layout.actions, 0, self.epsilon, rng, self.q_values)
-            actions = np.zeros(envs.count, np.int64)
+            mask = envs.layout.mask_of(seen)
+            choice = Choice(seen, envs.layout.actions, 0, self.epsilon, rng, self.q_values, mask)
+            actions = np.full(envs.count, IDLE)
             actions[playing] = chosen = self.rule(choice)
             yield Moment(first.length, first.score, choice.q[0], int(chosen[0]))
             envs.send(actions)
@@ -90,4 +93,6 @@ class Rollout:
             last = step.final if step.ended[env] else step.observation
             trace.obtained += trace.reach * float(self.q_values(last[env : env + 1]).max())
         means = trace.predicted / trace.length, trace.obtained / trace.length
-        return Outcome(trace.score, trace.length, bool(capped), *means)
+        success = dict(step.infos).get(env, {}).get(SUCCESS)
+        said = None if success is None else bool(success)
+        return Outcome(trace.score, trace.length, bool(capped), *means, said)

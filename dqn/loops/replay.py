@@ -1,11 +1,11 @@
 """The loop: act, learn, store. It knows no algorithm, and nothing of files or terminals."""
 
 from dqn.agent.replay_agent import ReplayAgent
-from dqn.envs.vector import Episode, VectorEnv
+from dqn.envs.vector import Episode, Step, VectorEnv
 
 
-def step(agent: ReplayAgent, envs: VectorEnv) -> list[Episode]:
-    """One step of every environment, and the updates due. Returns the episodes that ended."""
+def step(agent: ReplayAgent, envs: VectorEnv) -> tuple[Step, list[Episode]]:
+    """One step of every environment, and the updates due. Also gives the episodes that ended."""
     observation = envs.observation
     actions = agent.act(observation)
     envs.send(actions)
@@ -13,4 +13,4 @@ def step(agent: ReplayAgent, envs: VectorEnv) -> list[Episode]:
     result, finished = envs.recv()
     result.check_finite(f"at step {agent.steps + envs.count:,}")
     agent.observe(observation, actions, result)
-    return finished
+    return result, finished

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dqn.layout import Layout
+from dqn.layout import Part
 
 SPREAD = 0.25  # about that of ordinary pixels in [0, 1]
 SMALLEST_SPREAD = 0.01  # a warm-up in which nothing moved must not magnify what comes later
@@ -19,12 +19,12 @@ class Inputs(nn.Module):
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, layout: Layout, raw_pixels: bool, standardize: bool) -> None:
+    def __init__(self, part: Part, raw_pixels: bool, standardize: bool) -> None:
         super().__init__()
-        self._layout, self._standardize = layout, standardize
-        self._raw_pixels = raw_pixels and layout.kind == "image"
+        self._part, self._standardize = part, standardize
+        self._raw_pixels = raw_pixels and part.kind == "image"
         if standardize:
-            blank = torch.zeros(1, *layout.shape, dtype=getattr(torch, layout.dtype))
+            blank = torch.zeros(1, *part.shape, dtype=getattr(torch, part.dtype))
             self.register_buffer("mean", torch.zeros_like(self._floats(blank, torch.float32)))
             self.register_buffer("gain", torch.ones(()))
 
@@ -45,17 +45,37 @@ class Inputs(nn.Module):
         """
         floats = self._floats(observations, torch.float32)
         self.mean.copy_(floats.mean(0))
-        spread = float((floats - self.mean).std()) * (self._layout.scale if self._raw_pixels else 1)
+        spread = float((floats - self.mean).std()) * (self._part.scale if self._raw_pixels else 1)
         self.gain.fill_(SPREAD / max(spread, SMALLEST_SPREAD))
 
     def _floats(self, observation: Tensor, dtype: torch.dtype) -> Tensor:
-        layout = self._layout
-        if layout.kind == "vector":
+        part = self._part
+        if part.kind == "vector":
             return observation
-        if layout.kind == "state":
-            return (observation == torch.arange(layout.states, device=observation.device)).to(dtype)
+        if part.kind == "state":
+            states = torch.arange(part.states, device=observation.device)
+            if part.stack == 1:
+                return (observation == states).to(dtype)
+            return (observation[:, :, None] == states + 1).flatten(1).to(dtype)
         pixels = observation.to(dtype)
-        return channels_last(pixels) if self._raw_pixels else pixels * layout.scale
+        return channels_last(pixels) if self._raw_pixels else pixels * part.scale
+
+
+class NamedInputs(nn.ModuleList):
+    """`Inputs` for each part of an observation that has several."""
+
+    def __init__(self, inputs: dict[str, Inputs]) -> None:
+        super().__init__(inputs.values())
+        self._inputs = inputs
+
+    def forward(
+        self, observation: dict[str, Tensor], dtype: torch.dtype = torch.float32
+    ) -> dict[str, Tensor]:
+        return {name: inputs(observation[name], dtype) for name, inputs in self._inputs.items()}
+
+    def fit(self, observations: dict[str, Tensor]) -> None:
+        for name, inputs in self._inputs.items():
+            inputs.fit(observations[name])
 
 
 def channels_last(images: Tensor) -> Tensor:

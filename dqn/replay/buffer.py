@@ -9,13 +9,14 @@ after the ring. There are few of those, and more are made if they run out.
 import math
 from collections import deque
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.batch import Batch
+from dqn.batch import Batch, Observation
 from dqn.device import upload
 from dqn.layout import Layout
 from dqn.replay.priorities import Priorities
@@ -66,13 +67,14 @@ class ReplayBuffer:
         self,
         ring: Ring,
         layout: Layout,
-        store: FrameStore,
+        stores: dict[str, FrameStore],  # one for each part of the observation
         gamma: float,
         n_step: int = 1,
         priorities: Priorities | None = None,
     ) -> None:
-        self.ring, self.store, self.priorities = ring, store, priorities
-        self.device = device = store.device
+        self.ring, self.stores, self.priorities = ring, stores, priorities
+        self.device = device = next(iter(stores.values())).device
+        self.slots = ring.first_slots
         self.written = 0  # rows
         self._layout, self._n = layout, n_step
         self._envs = np.arange(ring.envs)
@@ -86,16 +88,15 @@ class ReplayBuffer:
         self._ahead = torch.arange(n_step, device=device)
         self._back = torch.arange(layout.stack - 1, -1, -1, device=device)
         self._powers = (gamma ** torch.arange(n_step + 1, dtype=torch.float64)).float().to(device)
-        blank = np.zeros((1, *layout.frame_shape), layout.dtype)
-        store.write(ring.blank, blank)
-        self.row_bytes = blank.nbytes * ring.envs
+        self._write(ring.blank, layout.zeros(1))
+        self.row_bytes = layout.zeros(1).nbytes // layout.stack * ring.envs
         self._spare_in_use: deque[tuple[int, int]] = deque()  # rows and their slots, oldest first
         self._spare_freed: list[int] = []
         self._next_spare = ring.blank + 1
 
     def put_example(self, observation: np.ndarray) -> None:
         """Let the empty replay be sampled: it gives one made-up transition from `observation`."""
-        self.store.write(0, self._newest_frame(observation[:1]))
+        self._write(0, observation[:1])
         for name, column in self._data.items():
             column[0].fill_(TERMINAL if name == "end" else 0)
 
@@ -122,7 +123,7 @@ class ReplayBuffer:
         """Store one step of every environment. A lost life is `terminal` but not `ended`."""
         row, ring, before = self.written, self.ring, self.sampleable_rows
         start = ring.start(row)
-        self.store.write(start, self._newest_frame(observation))
+        self._write(start, observation)
         self._free_spare_slots(before_row=row + 1 - ring.rows)
         successor = ring.start(row + 1) + self._envs
         values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
@@ -140,7 +141,7 @@ class ReplayBuffer:
         row = self.written - 1
         for env in (ended & ~terminal).nonzero()[0].tolist():
             slot, spare = self.ring.start(row) + env, self._take_spare_slot(row)
-            self.store.write(spare, self._newest_frame(final[env : env + 1]))
+            self._write(spare, final[env : env + 1])
             self._data["end"][slot].fill_(TRUNCATED)
             self._data["successor"][slot].fill_(spare)
 
@@ -156,9 +157,10 @@ class ReplayBuffer:
             slot = self._spare_freed.pop()
         else:
             slot, self._next_spare = self._next_spare, self._next_spare + 1
-            if slot == self.store.slots:
-                spare = slot - self.ring.blank
-                self.store.grow(slot + spare // 2 + 1)
+            if slot == self.slots:
+                self.slots += (slot - self.ring.blank) // 2 + 1
+                for store in self.stores.values():
+                    store.grow(self.slots)
         self._spare_in_use.append((row, slot))
         return slot
 
@@ -166,8 +168,9 @@ class ReplayBuffer:
         while self._spare_in_use and self._spare_in_use[0][0] < before_row:
             self._spare_freed.append(self._spare_in_use.popleft()[1])
 
-    def _newest_frame(self, observation: np.ndarray) -> np.ndarray:
-        return observation[:, -self._layout.frame_shape[0] :]
+    def _write(self, first: int, observation: np.ndarray) -> None:
+        for name, values in self._layout.named(observation).items():
+            self.stores[name].write(first, self._layout.parts[name].newest_frame(values))
 
     def _publish(self, before: range) -> None:
         """Tell the sampler, which reads only tensors, which rows have come and gone."""
@@ -227,11 +230,21 @@ class ReplayBuffer:
         total = (rewards * self._powers[:-1]).sum(1)
         return total, self._powers.take(final[:, 0] + 1), window.gather(1, final)[:, 0]
 
-    def _observations(self, slots: Tensor, last: Tensor, successor: Tensor) -> tuple[Tensor, ...]:
-        if self._layout.stack == 1:
-            return self.store.read(torch.stack([slots, successor])).unbind()
-        following = torch.cat([self._stack(last)[:, 1:], successor[:, None]], dim=1)
-        return self.store.read(torch.stack([self._stack(slots), following])).flatten(2, 3).unbind()
+    def _observations(self, slots: Tensor, last: Tensor, successor: Tensor) -> list[Observation]:
+        """s and s′."""
+        newest = stacks = torch.stack([slots, successor])
+        if self._layout.stack > 1:
+            following = torch.cat([self._stack(last)[:, 1:], successor[:, None]], dim=1)
+            stacks = torch.stack([self._stack(slots), following])
+        both = {
+            name: store.read(stacks).flatten(2, 3)
+            if self._layout.parts[name].stack > 1
+            else store.read(newest)
+            for name, store in self.stores.items()
+        }
+        if len(both) == 1:
+            return list(both.popitem()[1].unbind())
+        return [{name: pair[side] for name, pair in both.items()} for side in (0, 1)]
 
     def _stack(self, slots: Tensor) -> Tensor:
         """The slots of each observation's frames, oldest first: `[batch, stack]`."""
@@ -246,9 +259,15 @@ class ReplayBuffer:
         """These rows as arrays. Only the newest row ever changes, so each is saved about once."""
         slots = self._slots(rows.start, rows.stop)
         saved = {name: self._data[name][slots].cpu().numpy() for name in _COLUMNS}
-        blocks = self.store.export(self._frame_slots(rows, saved["successor"]))
-        sizes = np.array([len(block) for block in blocks], np.int32)
-        return saved | {"frame_sizes": sizes, "frames": np.frombuffer(b"".join(blocks), np.uint8)}
+        frame_slots = self._frame_slots(rows, saved["successor"])
+        for prefix, store in self._stores_by_prefix():
+            blocks = store.export(frame_slots)
+            saved[f"{prefix}frame_sizes"] = np.array([len(block) for block in blocks], np.int32)
+            saved[f"{prefix}frames"] = np.frombuffer(b"".join(blocks), np.uint8)
+        return saved
+
+    def _stores_by_prefix(self) -> list[tuple[str, FrameStore]]:
+        return [(f"{i}." if i else "", store) for i, store in enumerate(self.stores.values())]
 
     def restore(self, rows: range, saved: dict[str, np.ndarray]) -> None:
         """Take back what `export` gave, oldest rows first, and then call `load_state_dict`."""
@@ -262,9 +281,11 @@ class ReplayBuffer:
         slots = self._slots(rows.start, rows.stop)
         for name, column in self._data.items():
             column[slots] = torch.from_numpy(saved[name]).to(self.device)
-        frames, ends = saved["frames"], np.cumsum(saved["frame_sizes"]).tolist()
-        blocks = [frames[a:b].tobytes() for a, b in zip([0, *ends], ends, strict=False)]
-        self.store.restore(self._frame_slots(rows, saved["successor"]), blocks)
+        frame_slots = self._frame_slots(rows, saved["successor"])
+        for prefix, store in self._stores_by_prefix():
+            frames, ends = saved[f"{prefix}frames"], np.cumsum(saved[f"{prefix}frame_sizes"])
+            blocks = [frames[a:b].tobytes() for a, b in pairwise([0, *ends.tolist()])]
+            store.restore(frame_slots, blocks)
 
     def _frame_slots(self, rows: range, successor: np.ndarray) -> list[int]:
         spare = successor[successor >= self.ring.size]

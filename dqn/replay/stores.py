@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from dqn.device import upload
-from dqn.layout import Layout
+from dqn.layout import Part
 
 
 class FrameStore(Protocol):
     device: torch.device
-    slots: int
 
     def write(self, first: int, frames: np.ndarray) -> None:
         """Put `frames` into consecutive slots."""
@@ -35,25 +34,27 @@ def compress(frames: np.ndarray) -> list[bytes]:
     return [lz4.block.compress(frame) for frame in np.ascontiguousarray(frames)]
 
 
-def _assemble(frames: Iterable[bytes], layout: Layout) -> Tensor:
-    flat = np.frombuffer(bytearray().join(frames), layout.dtype)
-    return torch.from_numpy(flat.reshape(-1, *layout.frame_shape))
+def _assemble(frames: Iterable[bytes], part: Part) -> Tensor:
+    flat = np.frombuffer(bytearray().join(frames), part.dtype)
+    return torch.from_numpy(flat.reshape(-1, *part.frame_shape))
 
 
 class RawStore:
     """One tensor. In host memory, its pages become real only as they are written."""
 
-    def __init__(self, slots: int, layout: Layout, device: torch.device) -> None:
-        self.device, self._layout = device, layout
+    def __init__(self, slots: int, part: Part, device: torch.device) -> None:
+        self.device, self._part = device, part
         self._allocate(slots)
 
     def _allocate(self, slots: int) -> None:
-        self.slots, dtype = slots, getattr(torch, self._layout.dtype)
-        shape = (slots, *self._layout.frame_shape)
+        dtype = getattr(torch, self._part.dtype)
+        shape = (slots, *self._part.frame_shape)
         self._frames = torch.empty(shape, dtype=dtype, device=self.device)
 
     def write(self, first: int, frames: np.ndarray) -> None:
-        self._frames[first : first + len(frames)] = upload(frames, self.device)
+        self._frames[first : first + len(frames)] = upload(
+            np.ascontiguousarray(frames), self.device
+        )
 
     def read(self, slots: Tensor) -> Tensor:
         return self._frames.index_select(0, slots.view(-1)).unflatten(0, slots.shape)
@@ -68,7 +69,7 @@ class RawStore:
         return compress(self.read(upload(np.array(slots, np.int64), self.device)).cpu().numpy())
 
     def restore(self, slots: list[int], blocks: list[bytes]) -> None:
-        frames = _assemble(map(lz4.block.decompress, blocks), self._layout)
+        frames = _assemble(map(lz4.block.decompress, blocks), self._part)
         self._frames[upload(np.array(slots, np.int64), self.device)] = frames.to(self.device)
 
 
@@ -77,8 +78,8 @@ class LZ4Store:
 
     device = torch.device("cpu")
 
-    def __init__(self, slots: int, layout: Layout) -> None:
-        self.slots, self._layout = slots, layout
+    def __init__(self, part: Part) -> None:
+        self._part = part
         self._blocks: dict[int, bytes] = {}
 
     def write(self, first: int, frames: np.ndarray) -> None:
@@ -88,10 +89,10 @@ class LZ4Store:
         wanted = slots.view(-1).tolist()
         # A state and its successor share frames, which are decoded once.
         frames = {slot: lz4.block.decompress(self._blocks[slot]) for slot in set(wanted)}
-        return _assemble(map(frames.__getitem__, wanted), self._layout).unflatten(0, slots.shape)
+        return _assemble(map(frames.__getitem__, wanted), self._part).unflatten(0, slots.shape)
 
     def grow(self, slots: int) -> None:
-        self.slots = slots
+        """A dict needs no room made."""
 
     def export(self, slots: list[int]) -> list[bytes]:
         return [self._blocks[slot] for slot in slots]

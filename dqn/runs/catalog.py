@@ -21,7 +21,7 @@ Settings = dict[str, str]  # each flat key's value, as it would be typed
 # Where and on what a run is made, and what it writes down. None changes what is learned.
 INCIDENTAL = (
     *("name", "run_dir", "device", "threads", "capture", "agent.replay.store"),
-    *("eval.every", "checkpoint.*", "log.*"),
+    *("env_workers", "env_worker_timeout", "eval.every", "checkpoint.*", "log.*"),
 )
 
 

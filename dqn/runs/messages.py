@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from dqn.config import secrets
 from dqn.config.user_code import UserCode
 from dqn.config.validation import agent_name, flatten, protocol
-from dqn.errors import BadInput
+from dqn.errors import BadInput, RunFailed
 from dqn.runs.progress import duration
 from dqn.runs.run import Run, command
 from dqn.runs.summary import Summary
@@ -29,7 +29,7 @@ LONG_RUN = 1_000_000  # Atari steps
 
 def cause_of(error: BaseException) -> str:
     """One line that needs no traceback."""
-    if isinstance(error, BadInput | FloatingPointError):
+    if isinstance(error, BadInput | RunFailed | FloatingPointError):
         return secrets.hide(str(error))
     if isinstance(error, OSError) and error.strerror:
         return secrets.hide(f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")

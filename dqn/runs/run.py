@@ -126,8 +126,8 @@ class Run:
 
     def _refuse_edited_config(self, saved: dict[str, Any]) -> None:
         config = self.config
-        saved = saved if config.is_tabular else ADDED_KEYS | saved
         now = json.loads(json.dumps(flatten(asdict(config))))
+        saved = {key: value for key, value in ADDED_KEYS.items() if key in now} | saved
         for key in saved.keys() | now.keys():
             if (
                 saved.get(key) != now.get(key)

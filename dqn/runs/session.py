@@ -222,6 +222,10 @@ class Session:
         self._announce(values)
 
     def _evaluate(self) -> None:
+        with self._training.making_room():
+            self._score_and_announce()
+
+    def _score_and_announce(self) -> None:
         training, state = self._training, self._state
         outcomes = training.policy.evaluate(
             self._code, machine.cores_for(self._config.threads), lambda: self._tick("evaluating")
@@ -232,7 +236,8 @@ class Session:
             for o in outcomes
         )
         self._evaluations.flush()
-        score, length, _, predicted, obtained = map(fmean, zip(*outcomes, strict=True))
+        *columns, successes = zip(*outcomes, strict=True)
+        score, length, _, predicted, obtained = map(fmean, columns)
         state.evaluated, state.eval_return = training.steps, score
         state.eval_text = describe_outcomes(outcomes, self._config)
         if training.steps < self._last_step:
@@ -244,6 +249,8 @@ class Session:
             "eval/discounted_return": obtained,
             "diagnostics/overestimation": predicted - obtained,
         }
+        if any(success is not None for success in successes):
+            values["eval/success_rate"] = fmean(map(bool, successes))
         self._announce(values, outcomes)
 
     def _announce(self, values: dict[str, float], outcomes: list[Outcome] | None = None) -> None:
@@ -285,6 +292,6 @@ class Session:
 
     def _save_policy(self) -> None:
         if not self._policy_is_saved:
-            spaces = {"spaces": self._training.policy.describe_spaces()}
+            spaces = {"spaces": self._training.policy.interface.as_data()}
             write_tree(self._run.directory / POLICY_FILE, self._training.weights() | spaces)
             self._policy_is_saved = True

@@ -1,11 +1,12 @@
 """Running a tensor-only function from a recording, once that has matched the plain function."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from dqn.batch import each_tensor, tensors_in
 from dqn.device import random_state, set_random_state
 from dqn.speed.shortcut import Shortcut
 
@@ -41,11 +42,12 @@ class Captured(Shortcut):
         super().__init__(name)
         self._function, self._state = function, list(state)
         self._device, self._record, self._version = device, record, version
-        self._inputs: list[Tensor] = []
+        self._inputs: list[Any] = []
+        self._static: list[Tensor] = []  # the tensors in those
         self._recording: Recording | None = None
         self._recorded_version = version()
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, *inputs: Any) -> Tensor:
         if self._recorded_version != (version := self._version()):
             self._recorded_version, self._recording, self.checked = version, None, False
         if self.active and not self.checked:
@@ -54,13 +56,13 @@ class Captured(Shortcut):
             return self._function(*inputs)
         return self._replay(self._recording, inputs)
 
-    def _replay(self, recording: Recording, inputs: tuple[Tensor, ...]) -> Tensor:
-        for static, tensor in zip(self._inputs, inputs, strict=True):
+    def _replay(self, recording: Recording, inputs: tuple[Any, ...]) -> Tensor:
+        for static, tensor in zip(self._static, tensors_in(*inputs), strict=True):
             static.copy_(tensor)
         recording.replay()
         return recording.output
 
-    def _check(self, inputs: tuple[Tensor, ...]) -> None:
+    def _check(self, inputs: tuple[Any, ...]) -> None:
         saved, rng = [tensor.clone() for tensor in self._state], random_state(self._device)
 
         def rewind() -> None:
@@ -72,7 +74,8 @@ class Captured(Shortcut):
         recording, self._recording = self._recording, None
         try:
             if recording is None:
-                self._inputs = [tensor.clone() for tensor in inputs]
+                self._inputs = [each_tensor(torch.clone, nest) for nest in inputs]
+                self._static = tensors_in(*self._inputs)
                 recording = self._record(lambda: self._function(*self._inputs))
             rewind()
             found = (self._replay(recording, inputs), *self._state)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dqn.agent.replay_agent import ReplayAgent
 from dqn.agent.values import Values
-from dqn.batch import Batch
+from dqn.batch import Batch, Observation, chunk, tensors_in
 from dqn.device import random_state, set_random_state
 from dqn.speed.shortcut import Shortcut, agree
 
@@ -31,8 +31,8 @@ class SharedTargetPass(Shortcut):
         rounds_coarsely = self._network.uses_bfloat16 or agent.device.type == "cuda"
         self._tolerance = 0.05 if rounds_coarsely else 1e-4
         self._count = 0
-        self._columns: dict[int, Tensor] = {}  # by the address of each batch's part of them
-        self._values: dict[int, Values] = {}  # likewise
+        self._columns: dict[object, Observation] = {}  # by the place of each batch's part of them
+        self._values: dict[object, Values] = {}  # likewise
         self._weights: list[Tensor] = []  # before the group that is being checked
 
     def update_in_turn(self, batches: Batch, count: int) -> Tensor:
@@ -40,7 +40,7 @@ class SharedTargetPass(Shortcut):
             return self._update_in_turn(batches, count)
         self._count = count
         for column in (batches.observation, batches.next_observation):
-            self._columns |= {part.data_ptr(): column for part in column.chunk(count)}
+            self._columns |= {_place(part): column for part in chunk(column, count)}
         if not self.checked:
             self._weights = [tensor.clone() for tensor in self._network.state_dict().values()]
         try:
@@ -48,30 +48,29 @@ class SharedTargetPass(Shortcut):
         finally:
             self._columns, self._values, self._weights, self.checked = {}, {}, [], True
 
-    def forward(self, observation: Tensor, deterministic: bool = False) -> Values:
-        address = observation.data_ptr()
-        column = self._columns.get(address)
-        if deterministic or not self.active or column is None or not self._is_part(observation):
+    def forward(self, observation: Observation, deterministic: bool = False) -> Values:
+        column = self._columns.get(place := _place(observation))
+        if deterministic or not self.active or column is None:
             return self._forward(observation, deterministic)
         rng = None if self.checked else random_state(self._device)
-        if address not in self._values:
-            addresses = (part.data_ptr() for part in column.chunk(self._count))
-            self._values |= zip(addresses, self._forward(column).chunk(self._count), strict=True)
+        if place not in self._values:
+            places = map(_place, chunk(column, self._count))
+            self._values |= zip(places, self._forward(column).chunk(self._count), strict=True)
         if rng is not None and not self._is_right(observation, rng):
             self.step_aside()
             set_random_state(rng, self._device)
             return self._forward(observation)
-        return self._values[address]
+        return self._values[place]
 
-    def _is_part(self, observation: Tensor) -> bool:
-        column = self._columns[observation.data_ptr()]
-        shape = (len(column) // self._count, *column.shape[1:])
-        return observation.shape == shape and observation.stride() == column.stride()
-
-    def _is_right(self, observation: Tensor, rng: Tensor) -> bool:
-        shared, plain = self._values[observation.data_ptr()], self._forward(observation)
+    def _is_right(self, observation: Observation, rng: Tensor) -> bool:
+        shared, plain = self._values[_place(observation)], self._forward(observation)
         return (
             agree(shared.probs * shared.atoms, plain.probs * plain.atoms, self._tolerance)
             and all(map(torch.equal, self._weights, self._network.state_dict().values()))
             and rng.equal(random_state(self._device))
         )
+
+
+def _place(observation: Observation) -> object:
+    """Equal for two views of the same memory."""
+    return tuple((t.data_ptr(), t.shape, t.stride()) for t in tensors_in(observation))

@@ -76,12 +76,12 @@ class Shortcuts:
         agent, auxiliary = self._agent, self._agent.learner.auxiliary
         state = list(agent.tensors().values())
         state += auxiliary.state_dict().values() if isinstance(auxiliary, nn.Module) else []
-        store, update_in_turn = agent.replay.store, agent.update_in_turn
+        stores, update_in_turn = agent.replay.stores.values(), agent.update_in_turn
         # Frames that are compressed, or on another device, are sampled outside the recording.
-        whole = isinstance(store, RawStore) and store.device == agent.device
+        whole = all(isinstance(s, RawStore) and s.device == agent.device for s in stores)
 
-        def update(count: int, *columns: Tensor) -> Tensor:
-            return update_in_turn(Batch(*columns), count)
+        def update(count: int, batches: Batch) -> Tensor:
+            return update_in_turn(batches, count)
 
         for count in range(1, agent.largest_group + 1):
             function = partial(agent.sample_and_update if whole else update, count)
@@ -90,15 +90,15 @@ class Shortcuts:
         if whole:
             self._replace(agent, "sample_and_update", lambda count: recordings[count]())
         else:
-            self._replace(agent, "update_in_turn", lambda batch, count: recordings[count](*batch))
+            self._replace(agent, "update_in_turn", lambda batch, count: recordings[count](batch))
 
     def _capture(
         self, what: str, function: Callable[..., Tensor], state: list[Tensor], record: Recorder
     ) -> Captured:
-        store, device = self._agent.replay.store, self._agent.device
+        replay, device = self._agent.replay, self._agent.device
 
         def version() -> object:  # a store that has grown lies at another address
-            return store.slots, cuda_graphs.generator_replacements
+            return replay.slots, cuda_graphs.generator_replacements
 
         captured = Captured(f"recorded {what}", function, state, device, record, version)
         self.installed.append(captured)

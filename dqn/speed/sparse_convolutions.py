@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dqn.agent.network import QNetwork
+from dqn.batch import Observation
 from dqn.networks.layers import Conv, FlattenPixels
 from dqn.speed.shortcut import Shortcut, agree
 
@@ -29,15 +30,15 @@ WORD = 4  # pixels that are compared as one int32
 
 def applies(network: QNetwork) -> bool:
     """To exactly the layers of the Nature and 2013 networks, on bytes that divide into blocks."""
-    layout, layers = network.layout, list(network.torso.children())
+    image, layers = network.layout.main, list(network.torso.children())
     kinds = [Conv, nn.ReLU] * (len(layers) // 2) + [FlattenPixels]
     if type(network.torso) is not nn.Sequential or list(map(type, layers)) != kinds:
         return False
     convs = [layer for layer in layers if isinstance(layer, Conv)]
     return (
         not network.uses_bfloat16
-        and layout.dtype == "uint8"
-        and not any(side % WORD for side in layout.shape[1:])
+        and image.dtype == "uint8"
+        and not any(side % WORD for side in image.shape[1:])
         and [conv.stride for conv in convs[:1]] == [(WORD, WORD)]
         and all(c.padding == (0, 0) and c.kernel_size[0] % c.stride[0] == 0 for c in convs)
     )
@@ -50,7 +51,8 @@ class SparseConvolutions(Shortcut):
         super().__init__("sparse convolutions")
         self._network, self._plain = network, network.features
 
-    def __call__(self, images: Tensor, deterministic: bool = False) -> Tensor:
+    def __call__(self, observation: Observation, deterministic: bool = False) -> Tensor:
+        images = self._network.without_mask(observation)
         fits = len(images) >= FEWEST_IMAGES and images.dtype == torch.uint8 and not deterministic
         if fits and self.active and not self.checked:
             self._check(images[0])
@@ -58,7 +60,7 @@ class SparseConvolutions(Shortcut):
             found = features(self._network, images)
             if found is not None:
                 return found
-        return self._plain(images, deterministic)
+        return self._plain(observation, deterministic)
 
     @torch.enable_grad()
     def _check(self, image: Tensor) -> None:

@@ -6,18 +6,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from secrets import token_hex
+from typing import Any
 
 import gymnasium
 
 from dqn.config import secrets
+from dqn.config.compose import compose
 from dqn.config.identity import env_hash, source_hash
-from dqn.config.migrations import ADDED_KEYS
+from dqn.config.migrations import ADDED_KEYS, with_older_defaults
 from dqn.config.overrides import key_of
 from dqn.config.parts import check_parts
 from dqn.config.user_code import UserCode
-from dqn.config.validation import for_resume, input_runs, protocol, to_yaml
+from dqn.config.validation import flatten, for_resume, input_runs, protocol, to_yaml, validate
 from dqn.errors import BadInput
 from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
@@ -132,7 +135,7 @@ def plan(configs: Sequence[Config], root: Path, overrides: Sequence[str]) -> lis
     jobs = {}
     for config, run in zip(configs, settings, strict=True):
         secret = secrets.salted_hash(config.env_kwargs)
-        job = existing(config, secret) or existing(_with_relative_paths(config), secret)
+        job = existing(config, secret) or existing(_as_first_released(config), secret)
         if job is None:
             values = [_label(key, run[key]) for key in named if key in run][:MOST_NAMED_KEYS]
             env, agent = (slug(word)[:30] for word in (config.env.rpartition(":")[2], run["agent"]))
@@ -140,6 +143,16 @@ def plan(configs: Sequence[Config], root: Path, overrides: Sequence[str]) -> lis
             job = Job(root / "_".join(words), config, None)
         jobs[job.directory] = job
     return list(jobs.values())
+
+
+def _as_first_released(config: Config) -> Config:
+    """What the same command meant to the first release, whose runs it must still find."""
+    return _with_relative_paths(validate(with_older_defaults(asdict(config), _defaults())))
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return flatten(compose([]))
 
 
 def _with_relative_paths(config: Config) -> Config:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,10 @@ class Training(ABC):
     @abstractmethod
     def begin(self, state: dict[str, Any] | None) -> bool:
         """Start from step 0, or from what `state_dict` gave. False if an episode was lost."""
+
+    def making_room(self) -> AbstractContextManager[None]:
+        """A block in which another copy of the environment can be opened, as for an evaluation."""
+        return nullcontext()
 
     def describe(self) -> str:
         """Whole sentences on what the run got of the machine."""

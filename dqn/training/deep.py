@@ -1,7 +1,10 @@
 """Assembling a deep agent and its environments from a configuration."""
 
 import gc
-from contextlib import ExitStack
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,10 +27,11 @@ from dqn.device import (
     set_random_state,
 )
 from dqn.envs.gym import GymEnvs
+from dqn.envs.info import InfoMeans
 from dqn.errors import BadInput
 from dqn.loops import replay as loop
 from dqn.networks.torsos import network_name
-from dqn.randomness import seed_globals
+from dqn.randomness import aside, seed_globals
 from dqn.settings import Config
 from dqn.text import counted
 from dqn.training import networks, numerics, rehearsal
@@ -48,7 +52,11 @@ except ImportError:  # the plain path needs nothing of that package
 if TYPE_CHECKING:
     from tabular.truth import Truth
 
+logger = logging.getLogger(__name__)
+
 MOST_STATES_COMPARED = 10_000
+WATCHED_SECONDS = 3
+SLOW_STEP_SECONDS = 2e-4  # for a quicker step, the messages to a worker cost more than they gain
 
 
 class DeepTraining(Training):
@@ -60,7 +68,9 @@ class DeepTraining(Training):
         self.device = choose_device(config.device)
         env_seed, self._exploration_seed = np.random.SeedSequence(config.seed).spawn(2)
         cores = machine.cores_for(config.threads)
-        self.envs = make_envs(config, code, config.num_envs, env_seed, cores)
+        self.envs = make_envs(
+            config, code, config.num_envs, env_seed, cores, is_new_run=not earlier
+        )
         cleanup.callback(self.envs.close)
         self._prepare_torch(cores, cleanup)
         try:
@@ -74,7 +84,9 @@ class DeepTraining(Training):
         # Sampling draws from the generator of the replay's device, so a resume keeps its place.
         began_on_host = earlier.get("replay_device") == "cpu" and earlier.get("device") != "cpu"
         self._fit_into_memory("the run began with it there" if began_on_host else "")
-        self.policy.describe_spaces()  # refuses now what could not be saved later
+        self._info = InfoMeans()
+        self._advice_is_due = isinstance(self.envs, GymEnvs) and not config.env_workers
+        self._watched: tuple[float, float, int] | None = None
         self.machine = {
             "device": str(self.device),
             "hardware": _hardware(self.device),
@@ -168,11 +180,53 @@ class DeepTraining(Training):
         return self.agent.updates
 
     def advance(self, until: int) -> list[Episode]:
-        finished = loop.step(self.agent, self.envs)
+        result, finished = loop.step(self.agent, self.envs)
+        if result.infos:
+            self._info.add(result.infos, result.ended)
+        if self._advice_is_due and self.updates:
+            self._advise_workers()
         return [Episode(self.steps, episode.score, episode.length) for episode in finished]
 
+    def _advise_workers(self) -> None:
+        """Once, if the first seconds of learning were spent mostly in a slow environment."""
+        now = (time.monotonic(), self.envs.seconds, self.steps)
+        self._watched = self._watched or now
+        seconds, waited, steps = (a - b for a, b in zip(now, self._watched, strict=True))
+        if seconds > WATCHED_SECONDS:
+            self._advice_is_due = False
+            if waited > seconds / 2 and waited > SLOW_STEP_SECONDS * steps:
+                logger.warning(
+                    "%.0f%% of the time is spent in the environment. env_workers=%d would step its "
+                    "copies at the same time, with the same results.",
+                    100 * waited / seconds,
+                    self.envs.count,
+                )
+
+    @contextmanager
+    def making_room(self) -> Iterator[None]:
+        """If only one copy can be open, ours is closed, and then replayed to where it was."""
+        envs = self.envs
+        if not (isinstance(envs, GymEnvs) and envs.interface.one_at_a_time):
+            yield
+            return
+        state = envs.state_dict()
+        envs.close()
+        try:
+            yield
+        finally:
+            with aside(0):
+                envs.open(envs.interface)
+                self._restore_envs(state)
+
+    def _restore_envs(self, state: dict[str, Any]) -> bool:
+        """False if an environment could not be replayed, and starts a new episode."""
+        lost = self.envs.load_state_dict(state)
+        if lost.any():
+            self.agent.replay.cut_episodes(lost, self.envs.saved_observation(state))
+        return not lost.any()
+
     def metrics(self) -> dict[str, float]:
-        metrics = self.agent.metrics()
+        metrics = self.agent.metrics() | self._info.take()
         if self._truth is not None:
             states = np.arange(self._truth.mdp.states)[:, None]
             figures = self._truth.compare(networks.q_values(self.agent.learner.online, states))
@@ -182,7 +236,10 @@ class DeepTraining(Training):
     @cached_property
     def _truth(self) -> "Truth | None":
         envs, settings = self.envs, self.config.agent
-        if not isinstance(envs, GymEnvs) or not 0 < envs.layout.states <= MOST_STATES_COMPARED:
+        is_plain = not envs.layout.masked and envs.layout.stack == 1
+        if not (isinstance(envs, GymEnvs) and envs.envs and is_plain):
+            return None
+        if not 0 < envs.layout.main.states <= MOST_STATES_COMPARED:
             return None
         import tabular
 
@@ -191,8 +248,8 @@ class DeepTraining(Training):
 
     @property
     def policy(self) -> Policy:
-        envs, q_values = self.envs, partial(networks.q_values, self.agent.learner.online)
-        return Policy(self.config, envs.observation_space, envs.action_space, q_values)
+        q_values = partial(networks.q_values, self.agent.learner.online)
+        return Policy(self.config, self.envs.interface, q_values)
 
     def weights(self) -> dict[str, np.ndarray]:
         return networks.weights_of(self.agent.learner.online)
@@ -200,7 +257,11 @@ class DeepTraining(Training):
     def state_dict(self) -> dict[str, Any]:
         generators = {device.type: random_state(device).numpy() for device in (self.device, HOST)}
         others = {"envs": self.envs.state_dict(), "parts": self._parts.state_dict()}
-        return self.agent.state_dict() | others | {"torch_rng": generators}
+        return (
+            self.agent.state_dict()
+            | others
+            | {"torch_rng": generators, "info": self._info.state_dict()}
+        )
 
     def begin(self, state: dict[str, Any] | None) -> bool:
         if state is None:
@@ -209,13 +270,12 @@ class DeepTraining(Training):
             return True
         self.agent.load_state_dict(state)
         self._parts.load_state_dict(state.get("parts", {}))
-        lost = self.envs.load_state_dict(state["envs"])
-        if lost.any():
-            self.agent.replay.cut_episodes(lost, state["envs"]["observation"])
+        self._info.load_state_dict(state.get("info", []))
+        replayed = self._restore_envs(state["envs"])
         for device in (self.device, HOST):
             if device.type in state["torch_rng"]:
                 set_random_state(torch.from_numpy(state["torch_rng"][device.type]), device)
-        return not lost.any()
+        return replayed
 
     def _warm_start(self, source: str) -> None:
         weights, settings = read_weights(Path(source).expanduser())[0], self.config.agent

@@ -16,14 +16,14 @@ from dqn.config.user_code import UserCode
 from dqn.envs.atari import AtariEnvs
 from dqn.envs.games import find_game, roms
 from dqn.envs.gym import GymEnvs
-from dqn.envs.observations import Encoder, make_encoder
+from dqn.envs.observations import Encoder, Options
+from dqn.envs.simulators import Recipe
+from dqn.envs.spaces import Interface
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput, did_you_mean
-from dqn.layout import Layout
 from dqn.randomness import aside
 from dqn.settings import Config
 from tabular.registry import register_envs
-from tabular.spaces import StateIndexer
 
 PROBLEM_STREAM = 4  # of a run's random streams, the one for an environment's constructor
 
@@ -35,8 +35,15 @@ _numpy_generator, _gymnasium_generator = np.random.default_rng, seeding.np_rando
 
 
 def make_envs(
-    config: Config, code: UserCode, count: int, seed: np.random.SeedSequence, threads: int
+    config: Config,
+    code: UserCode,
+    count: int,
+    seed: np.random.SeedSequence,
+    threads: int,
+    known: Interface | None = None,
+    is_new_run: bool = False,
 ) -> VectorEnv:
+    """The environment is checked first, unless its interface is `known` from training."""
     if find_game(config.env):
         atari, options = config.atari, code.env_kwargs(config)
         try:
@@ -45,7 +52,8 @@ def make_envs(
             )
         except BadInput as error:
             raise BadInput(secrets.hide(str(error))) from None
-    return GymEnvs(env_maker(config, code), partial(encoder_for, config), count, seed)
+    recipe = Recipe(env_maker(config, code), options_of(config), config.action_mask, is_new_run)
+    return GymEnvs(recipe, count, seed, known, config.env_workers, config.env_worker_timeout)
 
 
 def env_maker(config: Config, code: UserCode) -> Callable[..., gymnasium.Env]:
@@ -57,14 +65,14 @@ def env_maker(config: Config, code: UserCode) -> Callable[..., gymnasium.Env]:
     arguments = code.env_kwargs(config)
     env_id = config.env.rpartition(":")[2]
     register_envs()
+    spec = None if factory else gymnasium.registry.get(env_id)  # a worker's registry may lack it
 
     def make(**more: Any) -> gymnasium.Env:
         try:
-            spec = None if factory else gymnasium.registry.get(env_id)
             if spec and isinstance(spec.entry_point, str):
                 load_env_creator(spec.entry_point)  # what an import draws, only one copy would
             with _seeded_construction(config.seed):
-                env = (factory or partial(gymnasium.make, env_id))(**arguments | more)
+                env = (factory or partial(gymnasium.make, spec or env_id))(**arguments | more)
         except gymnasium.error.UnregisteredEnv:
             known = [name for name in gymnasium.registry if not find_game(name)] + list(roms())
             hint = did_you_mean(env_id, known) or (
@@ -118,12 +126,11 @@ def _np_random(seed: int | None = None) -> tuple[np.random.Generator, int]:
     return (_default_rng() if seed is None and _construction.get() else generator), used
 
 
-def encoder_for(config: Config, space: gymnasium.Space, actions: int) -> Encoder:
-    if not config.is_tabular:
-        side = config.atari.frame_size if find_game(config.env) else config.max_image_side
-        return make_encoder(space, actions, side)
-    try:
-        indexer = StateIndexer(space, actions)
-    except ValueError as error:
-        raise BadInput(f"agent={config.agent.algorithm} env={config.env}: {error}") from None
-    return Encoder(Layout("state", (1,), "int64", actions, states=indexer.size), indexer)
+def options_of(config: Config) -> Options:
+    side = config.atari.frame_size if find_game(config.env) else config.max_image_side
+    keys, stack = config.observation_keys, config.frame_stack
+    return Options(side, config.image_channels, keys, stack, config.is_tabular)
+
+
+def encoder_for(config: Config, interface: Interface) -> Encoder:
+    return Encoder(interface, options_of(config))

@@ -12,7 +12,7 @@ from dqn.agent.exploration import QValues
 from dqn.agent.network import QNetwork
 from dqn.config.parts import make_part
 from dqn.config.user_code import UserCode
-from dqn.device import choose_device, is_out_of_memory, upload
+from dqn.device import choose_device, is_out_of_memory, upload_observation
 from dqn.errors import BadInput
 from dqn.layout import Layout
 from dqn.settings import Agent
@@ -26,9 +26,9 @@ def make_network(
     settings: Agent, layout: Layout, code: UserCode, bfloat16: bool = False, copies: int = COPIES
 ) -> QNetwork:
     """`copies` of its weights must fit into the host's memory."""
-    if layout.states > MOST_STATES:
+    if (states := layout.main.states * layout.stack) > MOST_STATES:
         raise BadInput(
-            f"A one-hot input of {layout.states:,} states is past the limit of {MOST_STATES:,}. "
+            f"A one-hot input of {states:,} states is past the limit of {MOST_STATES:,}. "
             "Use a tabular agent, or describe the state by a vector."
         )
     torso, available, weights = make_part("network", settings, code), machine.usable_memory(), 0
@@ -53,7 +53,7 @@ def make_network(
             raise too_large from None
         raise BadInput(
             f"agent.network={settings.network} cannot be built for observations of shape "
-            f"{layout.shape}: {type(error).__name__}: {error}"
+            f"{layout.main.shape}: {type(error).__name__}: {error}"
         ) from error
 
 
@@ -74,10 +74,9 @@ def set_weights(network: QNetwork, weights: dict[str, np.ndarray], source: str) 
 
 
 def q_values(network: QNetwork, observations: np.ndarray) -> np.ndarray:
-    batch = upload(observations, network.hidden.weight.device)
-    if len(batch) <= CHUNK:
-        return network.q_values(batch).cpu().numpy()
-    return torch.cat([network.q_values(part) for part in batch.split(CHUNK)]).cpu().numpy()
+    device, starts = network.hidden.weight.device, range(0, len(observations), CHUNK)
+    chunks = (upload_observation(observations[start : start + CHUNK], device) for start in starts)
+    return np.concatenate([network.q_values(chunk).cpu().numpy() for chunk in chunks])
 
 
 def load_q_values(

@@ -25,7 +25,7 @@ class Parts:
     def __init__(self, settings: Agent, code: UserCode, network: QNetwork) -> None:
         layout, device = network.layout, network.hidden.weight.device
         sizes = {
-            "shape": layout.shape,
+            "shape": layout.main.shape,
             "actions": layout.actions,
             "features": network.feature_count,
         }
@@ -123,6 +123,8 @@ def _checked_exploration(rule: Exploration) -> Exploration:
                 f"agent.exploration should give an integer from 0 to {choice.actions - 1} for each "
                 f"of the {envs} environments, and gave {np.array2string(actions, threshold=16)}."
             )
+        if choice.mask is not None and not choice.mask[range(envs), actions].all():
+            raise BadInput("agent.exploration chose an action that choice.mask does not allow.")
         return actions.astype(np.int64)
 
     return checked

@@ -15,13 +15,14 @@ from dqn.settings import Agent
 
 SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
+SMALL_FRAME_BYTES = 2**11  # a smaller image gains less by compression than it costs
 GPU_RESERVE = 2 * 10**9  # bytes left for updates, graphs and evaluation
 HOST = torch.device("cpu")
 
 
 class Placement(NamedTuple):
     device: torch.device
-    compressed: bool
+    compressed: frozenset[str]  # these parts of the observation
     bytes: float  # when full
     reason: str = ""  # why a GPU's replay is on the host
 
@@ -50,35 +51,46 @@ def place_replay(
 ) -> Placement:
     """`host_because` gives a reason to keep an automatic store off the GPU."""
     layout, capacity, choice = envs.layout, settings.replay.capacity, settings.replay.store
-    frames = envs.observation[:, -layout.frame_shape[0] :]
+    named = layout.named(envs.observation)
+    frames = {name: part.newest_frame(named[name]) for name, part in layout.parts.items()}
     ring = Ring(capacity, envs.count)
-    raw = ring.first_slots * frames[0].nbytes + ring.size * SLOT_BYTES
+    raw = ring.first_slots * sum(f[0].nbytes for f in frames.values()) + ring.size * SLOT_BYTES
     reason = ""
     if device.type == "cuda" and choice != "lz4":
         room = max(gpu_room(device), 0)
         if choice == "raw":
             _require(raw, room, capacity, "the GPU has room for")
         if choice == "raw" or (raw <= room and not host_because):
-            return Placement(device, False, raw)
+            return Placement(device, frozenset(), raw)
         reason = host_because or f"it needs {size(raw)} on the GPU, which has room for {size(room)}"
-    compressed = choice == "lz4" or (choice == "auto" and layout.kind == "image")
-    block = sum(map(len, compress(frames))) / len(frames) + BLOCK_BYTES + SLOT_BYTES
-    needed = capacity * block if compressed else raw
+    compressed = frozenset(
+        name
+        for name, part in layout.parts.items()
+        if choice == "lz4"
+        or (
+            choice == "auto" and part.kind == "image" and frames[name][0].nbytes > SMALL_FRAME_BYTES
+        )
+    )
+    needed: float = raw
+    for name in compressed:
+        block = sum(map(len, compress(frames[name]))) / envs.count + BLOCK_BYTES
+        needed += capacity * block - ring.first_slots * frames[name][0].nbytes
     _require(needed, machine.usable_memory(), capacity, "this process may use")
     return Placement(HOST, compressed, needed, reason)
 
 
 def make_replay(settings: Agent, envs: VectorEnv, placement: Placement) -> ReplayBuffer:
     ring, layout = Ring(settings.replay.capacity, envs.count), envs.layout
-    store: FrameStore
-    if placement.compressed:
-        store = LZ4Store(ring.first_slots, layout)
-    else:
-        store = RawStore(ring.first_slots, layout, placement.device)
+    stores: dict[str, FrameStore] = {
+        name: LZ4Store(part)
+        if name in placement.compressed
+        else RawStore(ring.first_slots, part, placement.device)
+        for name, part in layout.parts.items()
+    }
     priorities = None
     if settings.replay.prioritized:
-        priorities = Priorities(ring.size, settings.replay.alpha, store.device)
-    return ReplayBuffer(ring, layout, store, settings.gamma, settings.horizon, priorities)
+        priorities = Priorities(ring.size, settings.replay.alpha, placement.device)
+    return ReplayBuffer(ring, layout, stores, settings.gamma, settings.horizon, priorities)
 
 
 def _require(needed: float, available: float, capacity: int, whose: str) -> None:

@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
 
 from dqn.agent.exploration import Choice, QValues, draw, epsilon_greedy
 from dqn.config.user_code import UserCode
 from dqn.config.validation import protocol
-from dqn.envs import spaces
+from dqn.envs.contract import check_observation
+from dqn.envs.spaces import Interface
+from dqn.envs.stacking import push
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
 from dqn.files import read_tree
+from dqn.layout import MASK, WHOLE
 from dqn.loops.evaluation import Outcome, Rollout
 from dqn.randomness import aside
 from dqn.settings import Config
 from dqn.training.environments import encoder_for, make_envs
+from tabular.masks import as_mask
 
 POLICY_FILE = "policy.safetensors"
 EVALUATION_STREAM = 2  # training's random streams are 0 and 1
@@ -32,36 +35,78 @@ class Policy:
     def __init__(
         self,
         config: Config,
-        observation_space: Space,
-        action_space: Space,
+        interface: Interface,
         encoded_q: QValues,
         probabilities: np.ndarray | None = None,  # the policy that a prediction run evaluated
     ) -> None:
-        self.config, self.encoded_q, self._probabilities = config, encoded_q, probabilities
-        self.observation_space = observation_space
-        self.action_space = spaces.discrete_actions(action_space)
-        self._layout, self.encode = encoder_for(config, observation_space, int(self.action_space.n))
+        self.config, self.interface = config, interface
+        self.observation_space, self.action_space = interface.observation, interface.action
+        self._encoded_q, self._probabilities = encoded_q, probabilities
+        self._encoder = encoder_for(config, interface)
+        self._stack: np.ndarray | None = None
 
-    def act(self, observation: Any) -> int:
-        """The greedy action for one observation, as the environment gives it."""
-        return int(self.q_values([observation])[0].argmax()) + int(self.action_space.start)
+    def reset(self) -> None:
+        """An episode begins. Only a policy with `frame_stack` needs to be told."""
+        self._stack = self._encoder.layout.zeros(1)
 
-    def q_values(self, observations: Iterable[Any]) -> np.ndarray:
-        """`[batch, actions]`, for an array or a list of observations."""
-        if isinstance(observations, Mapping):  # as a vector environment batches Dict observations
-            columns = zip(*observations.values(), strict=True)
-            observations = [dict(zip(observations, row, strict=True)) for row in columns]
-        expected = self.observation_space.shape
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The greedy action for one observation. Both are in the environment's own form."""
+        frames, masks = self._encode([observation], None if mask is None else [mask])
+        if self.config.frame_stack > 1:
+            if self._stack is None:
+                raise BadInput(
+                    f"This policy remembers its last {self.config.frame_stack} observations. Call "
+                    "policy.reset() at the start of each episode."
+                )
+            self._stack = frames = push(self._encoder.layout, self._stack, frames)
+        return self._encoder.actions.decode(int(self._q_values(frames, masks)[0].argmax()))
+
+    def q_values(self, observations: Iterable[Any], mask: Any = None) -> np.ndarray:
+        """`[batch, actions]` for an array or a list of observations; −inf for illegal actions.
+
+        With `frame_stack`, each is a list of an episode's latest observations, oldest first.
+        """
+        rows, layout = _rows(observations), self._encoder.layout
+        if not rows:
+            return np.zeros((0, layout.actions), np.float32)
+        if self.config.frame_stack == 1:
+            return self._q_values(*self._encode(rows, mask))
+        histories = [_rows(history)[-self.config.frame_stack :] for history in rows]
+        newest, masks = self._encode([history[-1] for history in histories], mask)
+        stacks, anything = layout.zeros(len(rows)), [np.ones(layout.actions, bool)]
+        for index, history in enumerate(histories):
+            for older in history[:-1]:
+                stacks[[index]] = push(layout, stacks[[index]], self._encode([older], anything)[0])
+        return self._q_values(push(layout, stacks, newest), masks)
+
+    def _q_values(self, encoded: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        q = self._encoded_q(encoded)
+        return q if masks is None else np.where(masks, q, -np.inf)
+
+    def _encode(self, rows: list[Any], given: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        encoder, frames = self._encoder, self._encoder.frame.zeros(len(rows))
         try:
-            rows = list(observations)
-            batch = np.empty((len(rows), *self._layout.shape), self._layout.dtype)
+            for observation in rows:
+                check_observation(encoder.used, observation, "One")
+            masks = self._masks(rows, given)
             for index, observation in enumerate(rows):
-                if expected is not None and np.shape(observation) != expected:
-                    raise ValueError(f"one has the shape {np.shape(observation)}, not {expected}")
-                batch[index] = self.encode(observation)
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise BadInput(f"The observations do not fit this policy: {error}") from None
-        return self.encoded_q(batch) if rows else np.zeros((0, self._layout.actions), np.float32)
+                frames[index] = encoder.encode(observation, None if masks is None else masks[index])
+        except (ValueError, TypeError, LookupError) as error:
+            raise BadInput(f"The observations do not fit this policy. {error}") from None
+        return frames, masks
+
+    def _masks(self, rows: list[Any], given: Any) -> np.ndarray | None:
+        source, actions = self.interface.mask, self._encoder.actions
+        if given is None and source == "observation" and all(MASK in row for row in rows):
+            given = [row[MASK] for row in rows]
+        if given is None:
+            if source is None:
+                return None
+            raise BadInput("It was trained with action masks, and needs one for each: add mask=…")
+        if len(given) != len(rows) or not all(hasattr(one, "__len__") for one in given):
+            raise BadInput(f"There should be one mask for each of the {len(rows)} observations.")
+        combined = map(actions.combine_masks, given)
+        return np.array([as_mask(one, actions.count) for one in combined])
 
     def evaluate(
         self,
@@ -75,10 +120,10 @@ class Policy:
         seed = config.seed if seed is None else seed
         env_seed, acting_seed = np.random.SeedSequence(seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
         rollout = self.rollout(settings.max_steps)
-        count = min(settings.episodes, MOST_EVALUATION_ENVS)
+        count = 1 if self.interface.one_at_a_time else min(settings.episodes, MOST_EVALUATION_ENVS)
         with (
             aside(int(env_seed.generate_state(1)[0])),
-            closing(make_envs(config, code, count, env_seed, threads)) as envs,
+            closing(make_envs(config, code, count, env_seed, threads, self.interface)) as envs,
         ):
             self.check_fits(envs)
             envs.reset()
@@ -91,50 +136,64 @@ class Policy:
         clips = not config.is_tabular and config.agent.clip_rewards
         rule = epsilon_greedy if self._probabilities is None else self._follow_probabilities
         gamma, epsilon = config.agent.gamma, config.eval.epsilon
-        return Rollout(self.encoded_q, gamma, clips, epsilon, max_steps, rule)
+        return Rollout(self._encoded_q, gamma, clips, epsilon, max_steps, rule)
 
     def check_fits(self, envs: VectorEnv) -> None:
-        theirs, ours = envs.layout, self._layout
-        if (theirs.shape, theirs.actions) != (ours.shape, ours.actions):
+        def form(layout: Any) -> Any:
+            return layout.actions, [part.input_shape for part in layout.parts.values()]
+
+        if form(envs.layout) != form(self._encoder.layout):
             raise BadInput(f"env={self.config.env} no longer has the spaces that were trained on.")
 
     def _follow_probabilities(self, choice: Choice) -> np.ndarray:
         assert self._probabilities is not None
-        drawn = draw(self._probabilities[choice.observation[:, 0]], choice.rng)
-        preferred = np.arange(choice.actions) == drawn[:, None]
+        weights = self._probabilities[_states(choice.observation)]
+        if choice.mask is not None:  # where none of its actions is legal, any legal one
+            weights = weights * choice.mask
+            weights = np.where(weights.any(1, keepdims=True), weights, choice.mask)
+        preferred = np.arange(choice.actions) == draw(weights, choice.rng)[:, None]
         return epsilon_greedy(replace(choice, q_values=lambda _: preferred))
 
-    def describe_spaces(self) -> dict[str, Any]:
-        both = {"observation": self.observation_space, "action": self.action_space}
-        return {name: spaces.describe(space) for name, space in both.items()}
+
+def _rows(batch: Any) -> list[Any]:
+    """A vector environment batches Dict observations as a dict of batches."""
+    if not isinstance(batch, Mapping):
+        return list(batch)
+    columns = zip(*map(_rows, batch.values()), strict=True)
+    return [dict(zip(batch, row, strict=True)) for row in columns]
 
 
-def table_policy(
-    config: Config, observations: Space, actions: Space, tables: dict[str, np.ndarray]
-) -> Policy:
-    q, followed = tables["q"], tables.get("policy")
-    return Policy(config, observations, actions, lambda states: q[states[:, 0]], followed)
+def _states(encoded: np.ndarray) -> np.ndarray:
+    return (encoded[WHOLE] if encoded.dtype.names else encoded)[:, 0]
 
 
-def read_weights(directory: Path) -> tuple[dict[str, np.ndarray], Space, Space]:
-    """A run's weights or tables, its observation space and its action space."""
+def table_policy(config: Config, interface: Interface, tables: dict[str, np.ndarray]) -> Policy:
+    def q_values(encoded: np.ndarray) -> np.ndarray:
+        q = tables["q"][_states(encoded)]
+        # An action that was never legal while learning has no value, and may be legal now.
+        return np.where(encoded[MASK], np.nan_to_num(q), -np.inf) if interface.mask else q
+
+    return Policy(config, interface, q_values, tables.get("policy"))
+
+
+def read_weights(directory: Path) -> tuple[dict[str, np.ndarray], Interface]:
+    """A run's weights or tables, and the interface of its environment."""
     path = directory / POLICY_FILE
     if not path.exists():
         raise BadInput(f"{directory} has no {POLICY_FILE}: it is written at each checkpoint.")
     weights = read_tree(path)
-    described = weights.pop("spaces")
-    return weights, spaces.rebuild(described["observation"]), spaces.rebuild(described["action"])
+    interface = Interface.from_data(weights.pop("spaces"))
+    return weights, interface
 
 
 def load_policy(directory: Path, config: Config, code: UserCode, device: str = "cpu") -> Policy:
-    weights, observations, actions = read_weights(directory)
+    weights, interface = read_weights(directory)
     if config.is_tabular:
-        return table_policy(config, observations, actions, weights)
+        return table_policy(config, interface, weights)
     from dqn.training.networks import load_q_values
 
-    layout = encoder_for(config, observations, int(spaces.discrete_actions(actions).n)).layout
-    q_values = load_q_values(config.agent, layout, code, weights, device)
-    return Policy(config, observations, actions, q_values)
+    layout = encoder_for(config, interface).layout
+    return Policy(config, interface, load_q_values(config.agent, layout, code, weights, device))
 
 
 def describe_outcomes(outcomes: list[Outcome], config: Config) -> str:

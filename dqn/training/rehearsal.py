@@ -11,11 +11,11 @@ from torch import Tensor
 from dqn import machine
 from dqn.agent.network import QNetwork
 from dqn.agent.replay_agent import ReplayAgent
-from dqn.device import is_out_of_memory, random_state, set_random_state, upload
+from dqn.device import is_out_of_memory, random_state, set_random_state, upload_observation
 from dqn.errors import BadInput
 from dqn.randomness import aside
 from dqn.training.parts import Parts
-from dqn.training.placement import size
+from dqn.training.placement import HOST, size
 
 ADVICE = "Lower agent.batch_size or agent.hidden, or choose a smaller agent.network."
 _NOT_DETERMINISTIC = " does not have a deterministic implementation"
@@ -26,7 +26,7 @@ def rehearse(agent: ReplayAgent, parts: Parts, observation: np.ndarray) -> str |
     agent.replay.put_example(observation)
     if agent.device.type == "cpu":  # where running out of memory kills the process unannounced
         with _undone(agent, parts):
-            _check_host_memory(agent, upload(observation[:1], agent.device))
+            _check_host_memory(agent, observation[:1])
     if not {*parts.own} - {"exploration"}:
         _try_once(agent, parts, observation)
         return None
@@ -70,7 +70,7 @@ def _undone(agent: ReplayAgent, parts: Parts) -> Iterator[None]:
         set_random_state(rng, agent.device)
 
 
-def _check_host_memory(agent: ReplayAgent, observation: Tensor) -> None:
+def _check_host_memory(agent: ReplayAgent, observation: np.ndarray) -> None:
     two, four = (_saved_bytes(agent.learner.online, observation, count) for count in (2, 4))
     needed, available = (four - two) / 2 * agent.settings.batch_size, machine.usable_memory()
     if needed > available:
@@ -80,7 +80,7 @@ def _check_host_memory(agent: ReplayAgent, observation: Tensor) -> None:
         )
 
 
-def _saved_bytes(network: QNetwork, observation: Tensor, count: int) -> int:
+def _saved_bytes(network: QNetwork, observation: np.ndarray, count: int) -> int:
     """What a pass over so many observations keeps for its gradient."""
     saved: dict[int, Tensor] = {}
 
@@ -89,5 +89,5 @@ def _saved_bytes(network: QNetwork, observation: Tensor, count: int) -> int:
         return kept
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        network(observation.repeat_interleave(count, 0))
+        network(upload_observation(observation.repeat(count, 0), HOST))
     return sum(tensor.untyped_storage().nbytes() for tensor in saved.values())

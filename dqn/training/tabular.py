@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,12 @@ import tabular
 from dqn import machine
 from dqn.config.user_code import UserCode
 from dqn.config.validation import input_runs
-from dqn.envs.spaces import discrete_actions
+from dqn.envs import contract
+from dqn.envs.numbered import Numbered
 from dqn.errors import BadInput
 from dqn.settings import Config
 from dqn.training.base import Episode, Training
-from dqn.training.environments import encoder_for, env_maker
+from dqn.training.environments import encoder_for, env_maker, options_of
 from dqn.training.policy import Policy, table_policy
 
 logger = logging.getLogger(__name__)
@@ -34,21 +36,45 @@ class MeanOfEpisodes(Episode):
 class TabularTraining(Training):
     def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
         self.config = config
-        self._env = env = cleanup.enter_context(env_maker(config, code)())
-        encoder_for(config, env.observation_space, int(discrete_actions(env.action_space).n))
+        self._make_env = env_maker(config, code)
+        self._env = self._make_env()
+        cleanup.callback(lambda: self._env.close())
+        self._interface = contract.inspect(self._env, options_of(config), config.action_mask)
         # Another run's policy is read at step 0 alone. From then on, the checkpoint holds it.
-        settings = replace(config.agent, policy="uniform") if input_runs(config) else config.agent
-        self.learner = self._make_learner(settings)
+        self._settings = (
+            replace(config.agent, policy="uniform") if input_runs(config) else config.agent
+        )
+        self.learner = self._make_learner(self._settings)
+        if self.learner.mdp is None and not contract.can_open_another(self._make_env, self._env):
+            self._interface = replace(self._interface, one_at_a_time=True)
         self._episodes = 0
         self._waiting: np.ndarray = np.zeros((0, 3))
         hardware = machine.processor()
         self.machine = {"device": "cpu", "hardware": hardware, "precision": "float64", "threads": 1}
 
     def _make_learner(self, settings: tabular.Settings) -> tabular.Learner:
+        config, env, interface = self.config, self._env, self._interface
+        encoder = encoder_for(config, interface)
+        if encoder.actions.is_compound or config.observation_keys:
+            env = Numbered(env, interface, encoder)
         try:
-            return tabular.Learner(self._env, settings, self.config.seed)
+            return tabular.Learner(env, settings, config.seed, action_mask=bool(interface.mask))
         except (ValueError, OSError) as error:
             raise BadInput(str(error)) from None
+
+    @contextmanager
+    def making_room(self) -> Iterator[None]:
+        if not self._interface.one_at_a_time:
+            yield
+            return
+        state = self.learner.state_dict()
+        self._env.close()
+        try:
+            yield
+        finally:
+            self._env = self._make_env()
+            self.learner = self._make_learner(self._settings)
+            self.learner.load_state_dict(state)
 
     @cached_property
     def _model_hash(self) -> str | None:
@@ -83,15 +109,15 @@ class TabularTraining(Training):
 
     def metrics(self) -> dict[str, float]:
         truth = {f"truth/{name}": value for name, value in self.learner.truth().items()}
+        q = self.learner.q  # −inf where an action has never been legal
         return {
             "train/epsilon": self.learner.epsilon,
-            "train/q_mean": self.learner.q.mean(),
+            "train/q_mean": q[q > -np.inf].mean(),
         } | truth
 
     @property
     def policy(self) -> Policy:
-        env = self._env
-        return table_policy(self.config, env.observation_space, env.action_space, self.weights())
+        return table_policy(self.config, self._interface, self.weights())
 
     def weights(self) -> dict[str, np.ndarray]:
         followed = {"policy": self.learner.policy()} if self.config.agent.predicts else {}

@@ -42,7 +42,7 @@ class Clip:
 
 def _film(policy: Policy, code: UserCode, frames: int) -> bytes:
     env_seed, agent_seed = streams(policy.config.seed)
-    with open_stage(policy.config, code, env_seed) as stage:
+    with open_stage(policy, code, env_seed) as stage:
         painter = Painter(stage.action_names, stage.screen(), HEIGHT)
         stride = min(max(round(stage.rate / HIGHEST_RATE), 1), 4)
         played = moments(policy, stage, agent_seed, (frames - 1) * stride)

@@ -61,8 +61,8 @@ class Painter:
             write("The episode is over.", left, HEADER - 20, FAINT)
             return frame
         write("Q(s, a)", right, HEADER - 20, FAINT)
-        q = np.nan_to_num(moment.q, posinf=0, neginf=0)
-        shown = np.sort(np.argsort(-q, kind="stable")[:MOST_BARS])
+        q, best = np.nan_to_num(moment.q, posinf=0), np.argsort(-moment.q, kind="stable")
+        shown = np.sort(best[moment.q[best] != -np.inf][:MOST_BARS])  # no bar if illegal
         start, room = left + self._indent, right - left - self._indent - 52
         for row, (action, share) in enumerate(zip(shown, self._shares(q[shown]), strict=True)):
             top, is_chosen = HEADER + row * self._row, action == moment.action

@@ -69,7 +69,7 @@ def play(
             yield painter.paint(stage.screen(), moment)
 
     try:
-        with warnings.catch_warnings(action="ignore"), open_stage(config, code, env_seed) as stage:
+        with warnings.catch_warnings(action="ignore"), open_stage(policy, code, env_seed) as stage:
             painter = Painter(stage.action_names, stage.screen(), HEIGHT)
             video.path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=video.path.parent) as scratch:

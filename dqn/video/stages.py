@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any, Protocol
 
 import gymnasium
@@ -13,14 +12,16 @@ from ale_py.vector_env import AtariVectorEnv
 from dqn.config.user_code import UserCode
 from dqn.config.validation import protocol
 from dqn.envs import atari
+from dqn.envs.actions import Actions
 from dqn.envs.games import roms
 from dqn.envs.gym import GymEnvs
-from dqn.envs.spaces import discrete_actions
+from dqn.envs.simulators import Recipe
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
 from dqn.randomness import aside
 from dqn.settings import Config
-from dqn.training.environments import encoder_for, env_maker, make_envs
+from dqn.training.environments import env_maker, make_envs, options_of
+from dqn.training.policy import Policy
 
 ATARI_RATE = 60 / atari.FRAME_SKIP
 DEFAULT_RATE = 10
@@ -101,15 +102,17 @@ class _Camera(gymnasium.Wrapper):
 
 
 class GymStage:
-    def __init__(self, config: Config, env: gymnasium.Env, seed: np.random.SeedSequence) -> None:
-        self._camera = _Camera(env, config.env)
-        self.envs: VectorEnv = GymEnvs(lambda: self._camera, partial(encoder_for, config), 1, seed)
+    def __init__(self, policy: Policy, env: gymnasium.Env, seed: np.random.SeedSequence) -> None:
+        self._camera = _Camera(env, policy.config.env)
+        recipe = Recipe(lambda: self._camera, options_of(policy.config))
+        self.envs: VectorEnv = GymEnvs(recipe, 1, seed, policy.interface)
         self.envs.reset()
         self.rate = env.metadata.get("render_fps") or DEFAULT_RATE
-        space = discrete_actions(env.action_space)
+        actions = Actions(env.action_space)
         names: list[Any] = getattr(env.unwrapped, "get_action_meanings", list)()
-        numbers = [str(space.start + action) for action in range(space.n)]
-        self.action_names = list(map(str, names)) if len(names) == space.n else numbers
+        if len(names) != actions.count:
+            names = [actions.decode(action) for action in range(actions.count)]
+        self.action_names = list(map(str, names))
 
     def follow(self, action: int) -> None:
         """The environment draws itself."""
@@ -120,7 +123,8 @@ class GymStage:
 
 
 @contextmanager
-def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> Iterator[Stage]:
+def open_stage(policy: Policy, code: UserCode, seed: np.random.SeedSequence) -> Iterator[Stage]:
+    config = policy.config
     if protocol(config):
         with closing(AtariStage(config, code, seed)) as stage:
             yield stage
@@ -132,7 +136,7 @@ def open_stage(config: Config, code: UserCode, seed: np.random.SeedSequence) -> 
         except BadInput:  # it takes no such argument, and may render all the same
             env = make()
         with env:
-            yield GymStage(config, env, seed)
+            yield GymStage(policy, env, seed)
 
 
 @contextmanager

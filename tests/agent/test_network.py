@@ -13,12 +13,12 @@ from dqn.agent.network import QNetwork
 from dqn.agent.optimizers import Muon, RMSProp, norm, orthogonalize
 from dqn.agent.support import move_support
 from dqn.batch import Batch
-from dqn.layout import Layout
+from dqn.layout import Layout, Part
 from dqn.networks.inputs import Inputs
 from dqn.networks.layers import Dense, NoisyDense, SpectralConv
 
-ATARI = Layout("image", (4, 84, 84), "uint8", 6, stack=4, scale=1 / 255)
-VECTOR = Layout("vector", (3,), "float32", 2)
+ATARI = Layout.single(Part("image", (4, 84, 84), "uint8", stack=4, scale=1 / 255), 6)
+VECTOR = Layout.single(Part("vector", (3,), "float32"), 2)
 
 
 @pytest.fixture(autouse=True)
@@ -216,7 +216,7 @@ def test_diagnostics(configure):
 def test_hidden_lists_the_dense_layers(configure, overrides, layout, shapes):
     network = QNetwork(configure(overrides).agent, layout)
     assert [p.shape for p in network.parameters() if p.ndim == 2] == shapes
-    blank = torch.zeros(1, *layout.shape, dtype=getattr(torch, layout.dtype))
+    blank = torch.from_numpy(layout.zeros(1))
     assert network.q_values(blank).shape == (1, layout.actions)
 
 
@@ -236,11 +236,11 @@ def test_a_wider_support_keeps_the_predictions(configure, more):
 
 @pytest.mark.parametrize("raw_pixels", [False, True])
 def test_standardised_inputs_lose_the_background_and_get_a_fixed_spread(raw_pixels):
-    layout = Layout("image", (1, 1, 2), "uint8", 2, scale=1 / 255)
+    part = Part("image", (1, 1, 2), "uint8", scale=1 / 255)
     images = torch.tensor([[90, 0], [90, 30], [90, 60]], dtype=torch.uint8).view(3, 1, 1, 2)
-    inputs = Inputs(layout, raw_pixels, standardize=True)
+    inputs = Inputs(part, raw_pixels, standardize=True)
     inputs.fit(images)
-    seen = inputs(images).flatten() * (layout.scale if raw_pixels else 1)
+    seen = inputs(images).flatten() * (part.scale if raw_pixels else 1)
     unit = 0.25 * 30 / (1800 / 5) ** 0.5
     assert seen.tolist() == pytest.approx([0, -unit, 0, 0, 0, unit], abs=1e-5)
     inputs.fit(images[[0, 0]])

@@ -2,13 +2,17 @@ import json
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
 from switches import TINY
 from toys import Noise
 
 import dqn
-from dqn.envs.observations import make_encoder
-from dqn.envs.spaces import describe, rebuild
+from dqn.envs.observations import Encoder, Options
+from dqn.envs.spaces import Interface
+
+
+def encoder(space):
+    return Encoder(Interface(space, Discrete(3)), Options())
 
 
 def pixels(*shape):
@@ -32,16 +36,20 @@ SPACES = [
     (pixels(200, 330, 3), "image", (3, 67, 110)),
     (Box(0, 1, (10, 10, 4), bool), "image", (4, 10, 10)),
     (Box(0, 1, (1, 3, 3)), "image", (1, 3, 3)),
+    (Dict(view=pixels(32, 32, 3), speed=Box(0, 1, (1,))), "image", (3, 32, 32)),
+    (Tuple([Discrete(2), Dict(view=pixels(32, 32), map=pixels(9, 9))]), "image", (1, 32, 32)),
 ]
 
 
 @pytest.mark.parametrize(("space", "kind", "shape"), SPACES, ids=str)
 def test_each_space_trains_and_its_policy_acts(space, kind, shape):
-    layout, encode = make_encoder(space, 3, 160)
-    assert (layout.kind, layout.shape) == (kind, shape)
-    stored = make_encoder(rebuild(json.loads(json.dumps(describe(space)))), 3, 160)
+    layout, encode = encoder(space).layout, encoder(space).encode
+    assert (layout.main.kind, layout.main.shape) == (kind, shape)
+    data = json.loads(json.dumps(Interface(space, Discrete(3)).as_data()))
+    stored = Encoder(Interface.from_data(data), Options())
     sample = space.sample()
-    assert stored.layout == layout and np.array_equal(stored.encode(sample), encode(sample))
+    assert stored.layout == layout
+    np.testing.assert_equal(stored.encode(sample), encode(sample))
 
     actions = Discrete(3, start=5)
     run = dqn.train(env=lambda: Noise(space, actions), steps=24, overrides=TINY.split())
@@ -53,17 +61,16 @@ def test_each_space_trains_and_its_policy_acts(space, kind, shape):
 
 def test_either_channel_order_gives_the_same_image():
     image = pixels(9, 11, 3).sample()
-    last = make_encoder(pixels(9, 11, 3), 2, 160).encode(image)
-    first = make_encoder(pixels(3, 9, 11), 2, 160).encode(image.transpose(2, 0, 1))
+    last = encoder(pixels(9, 11, 3)).encode(image)
+    first = encoder(pixels(3, 9, 11)).encode(image.transpose(2, 0, 1))
     assert np.array_equal(last, first) and last[2, 4, 5] == image[4, 5, 2]
 
 
 @pytest.mark.parametrize(
     ("space", "said"),
     [
-        (Dict(view=pixels(32, 32, 3), speed=Box(0, 1, (1,))), "holds an image"),
-        (Tuple([Discrete(2), Dict(view=pixels(32, 32))]), "holds an image"),
-        (Text(5), "type Text"),
+        (Tuple([Discrete(2), Dict(a=Sequence(Discrete(2)))]), r"1.a is a Sequence.*keys=\[0\]"),
+        (Text(5), "is a Text"),
     ],
 )
 def test_unusable_observations_are_refused(tmp_path, space, said):

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqn.layout import Layout
+from dqn.layout import WHOLE, Layout, Part
 from dqn.replay.buffer import ReplayBuffer, Ring
 from dqn.replay.priorities import Priorities
 from dqn.replay.stores import LZ4Store, RawStore
@@ -14,10 +14,10 @@ GAMMA = 0.5
 
 
 def make(capacity, envs, stack, n, raw, prioritized=False):
-    layout, ring = Layout("image", (stack, 1, 1), "int64", 5, stack), Ring(capacity, envs)
-    store = RawStore(ring.first_slots, layout, CPU) if raw else LZ4Store(ring.first_slots, layout)
+    part, ring = Part("image", (stack, 1, 1), "int64", stack), Ring(capacity, envs)
+    store = RawStore(ring.first_slots, part, CPU) if raw else LZ4Store(part)
     priorities = Priorities(ring.size, 0.5, CPU) if prioritized else None
-    return ReplayBuffer(ring, layout, store, GAMMA, n, priorities)
+    return ReplayBuffer(ring, Layout.single(part, 5), {WHOLE: store}, GAMMA, n, priorities)
 
 
 class Naive:
@@ -124,8 +124,8 @@ def test_last_frames_take_about_the_room_that_time_limits_need(raw, gap, most):
     buffer, naive = make(600, 2, 4, 1, raw), Naive(2, 4, seed=1, gap=gap)
     for _ in range(1500):
         naive.add(buffer)
-    assert buffer.store.slots <= most * 600
-    assert raw or len(buffer.store._blocks) <= buffer.store.slots
+    assert buffer.slots <= most * 600
+    assert raw or len(buffer.stores[WHOLE]._blocks) <= buffer.slots
 
 
 def test_uniform_sampling_reaches_every_transition_equally():

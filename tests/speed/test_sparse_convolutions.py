@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from dqn.agent.network import QNetwork
 from dqn.config.compose import compose
 from dqn.config.validation import validate
-from dqn.layout import Layout
+from dqn.layout import Layout, Part
 from dqn.speed import sparse_convolutions
 
 DEFAULT = validate(compose([])).agent
 
 
 def make(name, shape, dtype="uint8", **settings):
-    layout = Layout("image", shape, dtype, 2, scale=1 / 255)
+    layout = Layout.single(Part("image", shape, dtype, scale=1 / 255), 2)
     return QNetwork(replace(DEFAULT, network=name, hidden=4, **settings), layout)
 
 

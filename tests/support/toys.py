@@ -27,7 +27,7 @@ class Scripted(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.episode, self.time = self.episode + 1, 0
+        self.episode, self.time = 0 if seed is not None else self.episode + 1, 0
         return self.observe(), {}
 
     def step(self, action):

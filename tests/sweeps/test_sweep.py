@@ -15,7 +15,7 @@ import yaml
 import dqn
 from dqn import machine
 from dqn.cli import worker as job
-from dqn.config.migrations import ADDED_KEYS
+from dqn.config.migrations import with_added_keys
 from dqn.reports.published import ATARI_5, random_and_human
 from dqn.runs.run import Run
 from dqn.sweeps import plan, pool
@@ -152,7 +152,7 @@ def test_it_is_known_with_a_relative_path(cli, started, old_run):
 def test_old_and_new_runs_are_seeds_of_one_method(old_run):
     def as_new(config):
         config |= {"seed": 1, "capture": False}
-        config["agent"] |= {key.removeprefix("agent."): value for key, value in ADDED_KEYS.items()}
+        config |= with_added_keys(config)
 
     new = shutil.copytree(old_run, Path("runs/s/new"))
     edit_config(new, as_new)

@@ -100,9 +100,9 @@ def test_bars_follow_the_values_and_mark_the_action_taken():
 
 
 @pytest.mark.parametrize("protocol", ["sticky", "classic"])
-def test_the_colour_twin_plays_the_agents_game(configure, protocol):
-    config = configure(f"env=Breakout atari.protocol={protocol}")
-    with open_stage(config, UserCode(), np.random.SeedSequence(1)) as stage:
+def test_the_colour_twin_plays_the_agents_game(build, protocol):
+    policy = build(f"env=Breakout atari.protocol={protocol} num_envs=1 agent.batch_size=1").policy
+    with open_stage(policy, UserCode(), np.random.SeedSequence(1)) as stage:
         for action in np.random.default_rng(0).integers(4, size=100):
             stage.follow(action)
             stage.envs.send(np.array([action]))
