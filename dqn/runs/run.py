@@ -130,7 +130,7 @@ class Run:
         saved = {key: value for key, value in ADDED_KEYS.items() if key in now} | saved
         for key in saved.keys() | now.keys():
             if (
-                saved.get(key) != now.get(key)
+                saved.get(key, {}) != now.get(key, {})  # an empty section has no keys inside
                 and not may_change(key)
                 and key not in ("run_dir", "name")
             ):

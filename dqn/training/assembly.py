@@ -13,7 +13,7 @@ from dqn.training.base import Training
 def make_training(
     config: Config, code: UserCode, cleanup: ExitStack, earlier: dict[str, Any] | None = None
 ) -> Training:
-    """`earlier` is the `Training.machine` of a run that is being resumed, or a part of it."""
+    """`earlier` holds the `Training.machine` of the checkpoint that is being resumed, if any."""
     seed_globals(config.seed)
     # Imported only now: a tabular run never loads torch, and bad input is refused before it.
     if config.is_tabular:

@@ -116,6 +116,7 @@ def test_other_text_needs_none(text, value):
 def test_parts_take_any_arguments(configure):
     for plus in ("", "+"):
         words = [f"{plus}agent.{part}_kwargs.other=true" for part in PARTS]
+        words.append("agent.auxiliary=mine:loss")
         agent = configure(" ".join([*words, f"{plus}agent.loss_kwargs.by.atari=2"])).agent
         assert agent.loss_kwargs == {"other": True, "by": {"atari": 2}}
         assert all(getattr(agent, f"{part}_kwargs")["other"] is True for part in PARTS)

@@ -97,7 +97,8 @@ def test_a_strangers_run_reads_no_variable(cli):
     cli(f"{TRAIN} env=FrozenLake-v1")
     config = yaml.safe_load(Path("run/config.yaml").read_text())
     Path("run/config.yaml").write_text(yaml.safe_dump(config | {"env_kwargs": {"desc": REFERENCE}}))
-    for line in ("eval run", "play run", "resume run steps=400", "eval run --import service"):
+    assert "Put that value back" in cli("resume run steps=400").err
+    for line in ("eval run", "play run", "eval run --import service"):
         result = cli(line)
         assert (result.code, "--import oc.env:TOKEN" in result.err) == (2, True), result.err
     assert secrets.hide(VALUE) == VALUE

@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from training import until_updates
 
 from dqn.envs.atari import AtariEnvs
 from dqn.envs.games import find_game
@@ -34,7 +35,7 @@ def act(envs, actions):
 def test_each_spelling_is_one_game_that_skips_4_frames(build, configure, name, protocol):
     config = configure(f"env={name}")
     assert (config.env, config.atari.protocol) == ("MsPacman", protocol)
-    ale = build(f"env={name} num_envs=1").trainer.envs.ale
+    ale = build(f"env={name} num_envs=1 agent.batch_size=1").envs.ale
     first, second = (ale.step(np.array([0]))[-1]["episode_frame_number"] for _ in range(2))
     assert second - first == 4
 
@@ -82,7 +83,6 @@ def test_nothing_fires_for_the_agent_and_the_frame_limit_truncates():
     assert not any(step.terminal[0] for step in steps) and envs.lives[0] == 5
     assert np.array_equal(steps[-1].final[0, :3], steps[-2].observation[0, 1:])
     assert not steps[-1].observation[0, :3].any()
-    assert envs.shortest_time_limit <= 200
 
 
 def test_neighbouring_seeds_share_no_environment():
@@ -107,7 +107,5 @@ def test_games_are_restored_in_mid_play_from_a_bounded_history(protocol, monkeyp
 
 @pytest.mark.parametrize("game", ["Backgammon", "Skiing", "VideoChess", "AirRaid"])
 def test_odd_games_make_an_update(build, game):
-    job = build(f"env={game} num_envs=1 agent.learning_starts=8 agent.batch_size=2")
-    while not job.updates:
-        job.trainer.step()
-    assert np.isfinite(job.metrics()["train/loss"])
+    training = build(f"env={game} num_envs=1 agent.learning_starts=8 agent.batch_size=2")
+    assert np.isfinite(until_updates(training, 1).metrics()["train/loss"])

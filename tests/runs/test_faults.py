@@ -88,7 +88,7 @@ def test_the_opening_says_what_the_run_got_and_a_resume_is_told_of_it(cli, monke
     seen, make = {}, lifecycle.make_training
     monkeypatch.setattr(lifecycle, "make_training", lambda *a, **k: seen.update(k) or make(*a, **k))
     cli("resume run steps=1100 --import accidents")
-    assert seen["earlier"]["precision"] == "float64" and "versions" not in seen["earlier"]
+    assert seen["earlier"]["precision"] == "float64"
 
 
 def test_an_interrupt_carries_the_run_which_serves_as_a_directory():

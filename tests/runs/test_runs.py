@@ -198,6 +198,7 @@ def test_a_prediction_run_scores_the_policy_that_it_predicts():
 )
 def test_only_a_small_network_leaves_a_core_unused(cli, monkeypatch, overrides, threads):
     monkeypatch.setattr("dqn.machine.usable_cores", lambda: 2)
+    monkeypatch.delenv("OMP_NUM_THREADS")
     brief = "steps=2 num_envs=2 agent.replay.capacity=1000 agent.learning_starts=500 device=cpu"
-    cli(f"train {overrides} {brief} eval.episodes=1 eval.max_steps=2 run_dir=run")
+    cli(f"train {overrides} {brief} eval.episodes=0 run_dir=run")
     assert Run(Path("run")).summary["threads"] == threads
