@@ -109,6 +109,14 @@ def upload(data: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+def write_rows(tensor: Tensor, first: int, rows: np.ndarray) -> None:
+    """`tensor[first:] = rows`. For a few rows on the host, NumPy takes a fifth of the time."""
+    if tensor.is_cpu:
+        tensor.numpy()[first : first + len(rows)] = rows
+    else:
+        tensor[first : first + len(rows)] = upload(np.ascontiguousarray(rows), tensor.device)
+
+
 def upload_observation(batch: np.ndarray, device: torch.device) -> Observation:
     if batch.dtype.names is None:
         return upload(batch, device)

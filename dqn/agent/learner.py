@@ -69,7 +69,7 @@ class Learner:
         total = loss = self.loss(prediction, target)
         if self.auxiliary is not None:
             total = loss + self.auxiliary(Update(batch, values, features, self.online, self.target))
-        self.optimizer.minimize((batch.weight * total).mean())
+        self.optimizer.minimize(total, batch.weight)  # one step down their weighted mean
 
         if self.tau is not None:
             self.move_target(self.tau)

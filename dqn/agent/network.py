@@ -58,6 +58,8 @@ class QNetwork(nn.Module):
         if torso is None:  # a user's may `view` its features, which channels-last forbids
             self.torso.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.eval()
+        self._has_own_torso = torso is not None
+        self._layers = list(self.modules())[1:]
 
     @torch.no_grad()
     def _count_features(self) -> int:
@@ -109,12 +111,18 @@ class QNetwork(nn.Module):
 
     def learning_pass(self, observation: Observation) -> tuple[Values, Tensor]:
         """Values and features. Only here are dropout, running statistics and the like active."""
-        self.train()
+        self._set_mode(training=True)
         try:
             features = self.features(observation)
             return self.values(features, self._mask(observation)), features
         finally:
-            self.eval()
+            self._set_mode(training=False)
+
+    def _set_mode(self, training: bool) -> None:
+        for layer in (self, *self._layers):  # `train` would take 2% of a small update
+            vars(layer)["training"] = training
+        if self._has_own_torso:  # which may have a `train` of its own
+            self.torso.train(training)
 
     def _outputs(self, hidden: Tensor, noise: bool) -> Tensor:
         """`[..., actions, outputs]`. Dueling: Q = V + A − mean A (Wang et al. 2016)."""

@@ -29,10 +29,11 @@ class Optimizer(ABC):
         self._gradients: list[Tensor] = []
         self._norm: Tensor | None = None
 
-    def minimize(self, loss: Tensor) -> None:
-        """Take one step down the gradient of `loss`."""
+    def minimize(self, losses: Tensor, weights: Tensor) -> None:
+        """Take one step down the gradient of `(weights * losses).mean()`."""
         self._gradients = []  # their memory serves the new ones
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        shares = weights / len(weights)
+        gradients = torch.autograd.grad(losses, self._parameters, shares, materialize_grads=True)
         with torch.no_grad():
             self._gradients = list(map(_laid_out_like, self._parameters, gradients))
             self._norm = divisor = None

@@ -82,7 +82,7 @@ class Encoder:
             return part, lambda observation: spaces.flatten(space, observation)
         if space.dtype == np.uint8:
             return part, lambda observation: np.ravel(observation) * _scale(space)
-        return part, np.ravel
+        return part, lambda observation: np.asarray(observation).ravel()
 
     def _mixed(self) -> dict[str, tuple[Part, Encode]]:
         images = self._images()

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from dqn.batch import Batch, Observation
-from dqn.device import upload
+from dqn.device import write_rows
 from dqn.layout import Layout
 from dqn.replay.priorities import Priorities
 from dqn.replay.stores import FrameStore
@@ -128,7 +128,7 @@ class ReplayBuffer:
         successor = ring.start(row + 1) + self._envs
         values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
         for column, value in zip(self._data.values(), values, strict=True):
-            column[start : start + ring.envs] = upload(value, self.device)
+            write_rows(column, start, value)
         self.written += 1
         self._age = np.minimum(self._age + 1, self._layout.stack - 1)
         if ended.any():

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.device import upload
+from dqn.device import upload, write_rows
 from dqn.layout import Part
 
 
@@ -52,9 +52,7 @@ class RawStore:
         self._frames = torch.empty(shape, dtype=dtype, device=self.device)
 
     def write(self, first: int, frames: np.ndarray) -> None:
-        self._frames[first : first + len(frames)] = upload(
-            np.ascontiguousarray(frames), self.device
-        )
+        write_rows(self._frames, first, frames)
 
     def read(self, slots: Tensor) -> Tensor:
         return self._frames.index_select(0, slots.view(-1)).unflatten(0, slots.shape)

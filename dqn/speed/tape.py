@@ -68,6 +68,10 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
         return partial(results[0].copy_, args[0])
     if op is aten.new_zeros.default:
         return results[0].zero_
+    if op is aten.ones_like.default:
+        return partial(results[0].fill_, 1)
+    if op is aten.rand.default:
+        return results[0].uniform_
     if (variant := _out_variant(op)) and len(results) == 1:
         out = {variant._schema.arguments[-1].name: results[0]}
         return partial(variant._op, *args, **kwargs, **out)
