@@ -18,6 +18,7 @@ from dqn.speed.capture import NotWorthRecording, Recording
 
 MOST_BYTES = 2**25  # of buffers; a larger function is bound by arithmetic and memory
 aten = torch.ops.aten
+_ARITHMETIC = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -62,6 +63,8 @@ class _Tape(TorchDispatchMode):
 
 def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callable[[], object]:
     """A call that repeats `op`, and leaves its results where they are now."""
+    if op in _ARITHMETIC and args[0].dtype == torch.float32 and isinstance(args[1], int | float):
+        args = (args[0], torch.tensor(args[1], dtype=torch.float32), *args[2:])  # once, not always
     if op._schema.is_mutable:
         return partial(op._op, *args, **kwargs)
     if op is aten._to_copy.default:
