@@ -1,9 +1,12 @@
+import copy
+import gc
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from hypothesis import settings
 
 import dqn
@@ -14,8 +17,30 @@ from dqn.config.validation import validate
 TESTS = Path(__file__).parent
 sys.path.insert(0, str(TESTS / "support"))
 
+# Hydra makes many small objects, and each full collection would walk through all of PyTorch's.
+gc.set_threshold(100_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def presets_are_parsed_once():
+    """Hydra parses the same ten files for each configuration, which takes a tenth of the suite."""
+    load, parsed = yaml.load, {}
+
+    def load_once(stream, Loader):
+        if not hasattr(stream, "seek"):
+            return load(stream, Loader)
+        key = (stream.read(), Loader.__name__)
+        stream.seek(0)
+        if key not in parsed:
+            parsed[key] = load(stream, Loader)
+        return copy.deepcopy(parsed[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "load", load_once)
+        yield
 
 
 @pytest.fixture(autouse=True)

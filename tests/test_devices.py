@@ -25,7 +25,7 @@ MIXED = "env=tasks:Signpost observation_keys=[sensors] env_kwargs.side=8"
 RUNS = {
     **{f"env=CartPole-v1 {TINY} {switch}": {1} for switch in SWITCHES},
     f"{PONG} num_envs=2 agent=nature agent.tau=0.1 agent.weight_decay=0.1": {1},
-    f"{PONG} num_envs=8 agent=rainbow agent.replay.store=lz4": {1, 2},
+    f"{PONG} num_envs=2 agent.train_every=1 agent=rainbow agent.replay.store=lz4": {1, 2},
     f"{PONG} num_envs=2 agent=iqn": {1},
     f"{PONG} num_envs=2 agent=btr agent.train_every=32": {1},
     f"env=tasks:Inventory {TINY} frame_stack=2 agent=rainbow agent.munchausen=true": {1},
@@ -77,7 +77,7 @@ def test_graphs_are_used_and_the_host_waits_only_for_actions(
 @pytest.mark.parametrize(
     "overrides",
     [
-        f"{PONG} num_envs=8",
+        f"{PONG} num_envs=2 agent.train_every=1",
         f"{PONG} num_envs=2 agent=btr agent.train_every=16",
         f"env=CartPole-v1 {TINY} agent=rainbow",
     ],

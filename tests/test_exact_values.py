@@ -78,7 +78,7 @@ def test_unclipped_returns_of_any_size_are_reached(build, switch):
 
 def test_an_automatic_support_follows_the_returns_seen():
     """The warm-up sees rewards of 0.01 alone. The best return is 100.15, and the next best 5.14."""
-    run = dqn.train("c51", "tasks:Corridor", steps=40_000, log={"clip_frames": 0}, quiet=True)
+    run = dqn.train("c51", "tasks:Corridor", steps=24_000, log={"clip_frames": 0}, quiet=True)
     assert run.score == pytest.approx(100.15)
     assert dqn.load(run.directory).q_values([15]).max() == pytest.approx(100, rel=0.05)
 

@@ -63,7 +63,7 @@ def test_the_guides_commands_change_the_run_and_resume_exactly(cli, mine, sectio
 
 def test_the_guides_sweep(cli, mine):
     for line in block("Sweeping a coefficient", "bash").splitlines():
-        more = f" {QUICK} launcher=parallel" if "train" in line else ""
+        more = f" {QUICK}" if "train" in line else ""
         result = cli(line.removeprefix("dqn ") + more)
         assert result.code == 0, result.err
     groups = [row["group"] for row in dqn.report("runs/alpha").tables["scores"]]

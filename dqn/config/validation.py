@@ -249,7 +249,8 @@ def to_yaml(config: Config) -> str:
     data = dataclasses.asdict(config) | {"run_dir": None}
     try:
         # OmegaConf quotes the strings that it would read back as numbers; PyYAML would not.
-        return OmegaConf.to_yaml(yaml.safe_load(yaml.safe_dump(data, sort_keys=False)))
+        text = yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False)
+        return OmegaConf.to_yaml(yaml.load(text, yaml.CSafeLoader))
     except (yaml.YAMLError, OmegaConfBaseException):
         raise BadInput(
             "env_kwargs should hold only numbers, text, lists and mappings. For other arguments, "

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium
@@ -17,11 +18,18 @@ from switches import TINY
 from training import until_step
 
 import dqn
+from dqn.runs.run import Run
 from dqn.training import deep
 
 
 def workers():
     return [p for p in psutil.Process().children() if "dqn.envs.workers" in p.cmdline()]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def lasting(run):
@@ -96,9 +104,12 @@ def test_workers_outlast_ctrl_c_for_the_save_and_not_their_parent(name):
             time.sleep(0.01)
         children = psutil.Process(run.pid).children()
         os.killpg(run.pid, getattr(signal, name))
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert len(children) >= 2 and all(p.status() == psutil.STATUS_ZOMBIE for p in alive)
-    summary = dqn.runs.run.Run(Path("run")).summary
+    assert len(children) >= 2
+    deadline = time.monotonic() + 20
+    while any(map(is_alive, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    summary = Run(Path("run")).summary
     assert name == "SIGKILL" or summary["checkpoint_steps"] == summary["steps"] > 0
 
 

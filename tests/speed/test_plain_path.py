@@ -21,7 +21,10 @@ CARTPOLE = "env=CartPole-v1 agent.learning_starts=320"
     ("overrides", "shortcuts"),
     [
         (PONG, "sparse convolutions, a shared target pass"),
-        (f"{PONG} agent=fast", "sparse convolutions, a shared target pass"),
+        (
+            f"{PONG} agent=fast num_envs=4 agent.train_every=2",
+            "sparse convolutions, a shared target pass",
+        ),
         (CARTPOLE, "a shared target pass, recorded acting, recorded updates"),
         (f"{CARTPOLE} agent=per", "a shared target pass, recorded acting, recorded updates"),
         (f"{CARTPOLE} agent=munchausen", "a shared target pass, recorded acting, recorded updates"),
@@ -59,7 +62,7 @@ for overrides in sys.argv[1:]:
     (plain, _), (default, shortcuts) = moved(overrides, False), moved(overrides, True)
     print(json.dumps([float(torch.dist(plain, default) / plain.norm()), shortcuts]))
 """
-SMALL_PONG = f"{PONG} num_envs=8 agent.learning_starts=80 agent.batch_size=8 agent.lr=1e-3"
+SMALL_PONG = f"{PONG} num_envs=2 agent.train_every=1 agent.learning_starts=80 agent.batch_size=8 agent.lr=1e-3"
 
 
 @pytest.fixture

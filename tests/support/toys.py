@@ -86,6 +86,10 @@ class Faulty(gymnasium.Wrapper):
         super().__init__(gymnasium.make("CartPole-v1"))
         self.left = at
 
+    def reset(self, *, seed=None, options=None):
+        self.left += seed == 0  # the step that checks the contract does not count
+        return self.env.reset(seed=seed)
+
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
         self.left -= 1
