@@ -62,7 +62,8 @@ for overrides in sys.argv[1:]:
     (plain, _), (default, shortcuts) = moved(overrides, False), moved(overrides, True)
     print(json.dumps([float(torch.dist(plain, default) / plain.norm()), shortcuts]))
 """
-SMALL_PONG = f"{PONG} num_envs=2 agent.train_every=1 agent.learning_starts=80 agent.batch_size=8 agent.lr=1e-3"
+SMALL_PONG = f"{PONG} num_envs=2 agent.train_every=1 agent.learning_starts=80"
+SMALL_PONG += " agent.batch_size=8 agent.lr=1e-3"
 
 
 @pytest.fixture
