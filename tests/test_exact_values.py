@@ -87,3 +87,14 @@ def test_a_small_task_is_learnt_from_pixels():
     small = "agent.network=dqn2013 agent.batch_size=32 agent.gamma=0.5 agent.lr=1e-3"
     run = dqn.train(env="tasks:Quadrant", steps=3000, overrides=small.split(), quiet=True)
     assert run.score > 9.5  # of 10; chance gives 2.5
+
+
+def test_a_warm_start_keeps_its_support_when_the_first_reward_is_small(build):
+    rewards = {"rewards": [0] * 20 + [0.1] + [100] * 9, "length": 30}
+    keys = "agent=c51 env=toys:Scripted num_envs=1 eval.episodes=0 agent.batch_size=4"
+    first = dqn.train(
+        overrides=f"{keys} agent.learning_starts=30".split(), steps=32, env_kwargs=rewards
+    )
+    second = build(f"{keys} agent.learning_starts=4 agent.warm_start={first}", env_kwargs=rewards)
+    before = second.weights()["head.support"][-1]
+    assert until_step(second, 21).weights()["head.support"][-1] == before > 1000

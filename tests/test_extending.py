@@ -1,10 +1,13 @@
 """The guide's own code, and the rule that a run's files cause no import."""
 
+import collections
+import itertools
 import re
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from runs import curves, fingerprint
 from switches import TINY
@@ -216,3 +219,76 @@ def test_a_strangers_run_imports_and_calls_nothing(cli, monkeypatch, key, value)
     Path("config.yaml").write_text(yaml.safe_dump(config))
     assert cli("eval .").code == cli("resume . steps=80").code == 2
     assert not Path("ran").exists()
+
+
+class Averaged(nn.Module):
+    """Its state is tied together by a list, made lazily, and kept in objects of its own."""
+
+    def __init__(self, features):
+        super().__init__()
+        self.layer, self.slow = nn.Linear(features, 1), nn.Linear(features, 1).requires_grad_(False)
+        self.pairs = list(zip(self.slow.parameters(), self.layer.parameters(), strict=True))
+        self.tallies, self.seen = [Tally()], collections.defaultdict(collections.Counter)
+
+    def forward(self, update):
+        for slow, quick in self.pairs:
+            slow.lerp_(quick.detach(), 0.5)
+        if not hasattr(self, "first"):
+            self.first = update.batch.reward.mean()
+        self.tallies += [Tally()] * (len(self.tallies) < 3)
+        self.seen[0][self.tallies[-1].add() % 2] += 1
+        gap = self.layer(update.features) - self.slow(update.features) - self.first
+        return gap[:, 0] ** 2 * self.seen[0][1]
+
+
+class Tally:
+    def __init__(self):
+        self.count = 0
+
+    def add(self):
+        self.count += 1
+        return self.count
+
+
+class Centred:
+    capturable = True
+
+    def __init__(self):
+        self.mean = torch.zeros(())
+
+    def __call__(self, batch, q_online, q_target):
+        self.mean.lerp_(batch.reward.mean(), 0.1)
+        return batch.reward - self.mean + batch.discount * q_target(batch.next_observation).max()
+
+
+@pytest.mark.parametrize("part", [{"auxiliary": Averaged}, {"target": Centred}])
+def test_a_parts_state_survives_the_rehearsal_the_recording_and_a_resume(build, caplog, part):
+    keys = {"env": "CartPole-v1", "overrides": TINY.split()} | part
+    whole, half = (dqn.train(steps=steps, **keys) for steps in (80, 40))
+    assert dqn.resume(half, steps=80, **part).summary["exact"] and not caplog.text
+    assert fingerprint(half.directory) == fingerprint(whole.directory)
+    if "auxiliary" in part:
+        own = build(f"env=CartPole-v1 {TINY}", **part).agent.learner.auxiliary.loss
+        assert own.pairs[0][0] is own.slow.weight and not hasattr(own, "first") and not own.seen
+
+
+def test_state_that_cannot_be_saved_makes_a_resume_inexact(capsys):
+    class Cycling:
+        def __init__(self):
+            self.turns = itertools.cycle([0, 1, 1])
+
+        def __call__(self, choice):
+            return [next(self.turns)] * 2
+
+    run = dqn.train(env="CartPole-v1", overrides=TINY.split(), steps=4, exploration=Cycling)
+    assert not dqn.resume(run, steps=8, exploration=Cycling).summary["exact"]
+    assert "the attribute turns of agent.exploration" in capsys.readouterr().err
+
+
+def test_a_part_that_is_replaced_in_ones_own_loop_is_used(build):
+    training, calls = until_updates(build(f"env=CartPole-v1 {TINY}"), 3), []
+    learner = training.agent.learner
+    loss, learner.loss = learner.loss, lambda *both: calls.append(1) or loss(*both)
+    until_updates(training, 5)
+    assert len(calls) == 2
+    assert training.agent.actor.q_values(training.envs.observation[:1]).shape == (1, 2)

@@ -111,14 +111,14 @@ class QNetwork(nn.Module):
 
     def learning_pass(self, observation: Observation) -> tuple[Values, Tensor]:
         """Values and features. Only here are dropout, running statistics and the like active."""
-        self._set_mode(training=True)
+        self.set_mode(training=True)
         try:
             features = self.features(observation)
             return self.values(features, self._mask(observation)), features
         finally:
-            self._set_mode(training=False)
+            self.set_mode(training=False)
 
-    def _set_mode(self, training: bool) -> None:
+    def set_mode(self, training: bool) -> None:
         for layer in (self, *self._layers):  # `train` would take 2% of a small update
             vars(layer)["training"] = training
         if self._has_own_torso:  # which may have a `train` of its own

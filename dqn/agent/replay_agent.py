@@ -121,6 +121,8 @@ class ReplayAgent:
         states = self.replay.gather(self.replay.slots_at(spread.double())).observation
         self._fixed_states = each_tensor(lambda t: t.to(self.device, copy=True), states)
         if self.settings.warm_start:  # its weights go with its own input scale and support
+            if self._support is not None:
+                self._support.inherit()
             return
         if self.settings.standardize_inputs:
             network = self.learner.online

@@ -23,6 +23,7 @@ class AutomaticSupport:
         # Discounted from the newest reward backwards, which is as large as a return and known now.
         self._returns = np.zeros(envs)
         self._largest = 0.0
+        self._bound = 0.0  # the top atom, kept here so that the host never waits to read it
 
     def fit(self, rewards: Tensor) -> None:
         """Cover the returns that rewards like the warm-up's can add up to.
@@ -36,6 +37,15 @@ class AutomaticSupport:
         if bound > 0:
             for network in self._networks:
                 _head(network).set_bound(max(bound, self._largest))
+        self._read_bound()
+
+    def inherit(self) -> None:
+        """The support came with the weights, and is all that is known of the returns."""
+        self._read_bound()
+        self._largest = max(self._largest, self._bound)
+
+    def _read_bound(self) -> None:
+        self._bound = float(_head(self._networks[0]).support[-1])
 
     def observe(self, reward: np.ndarray, terminal: np.ndarray, adapt: bool) -> None:
         self._returns = self._gamma * self._returns + reward
@@ -43,17 +53,19 @@ class AutomaticSupport:
         self._returns[terminal] = 0
         if adapt and self._largest > before:
             is_first_reward = before == 0  # until then, the support was a guess
-            if is_first_reward or self._largest > float(_head(self._networks[0]).support[-1]):
+            if is_first_reward or self._largest > self._bound:
+                self._bound = float(np.float32(HEADROOM * self._largest))
                 for network in self._networks:
-                    move_support(network, HEADROOM * self._largest)
+                    move_support(network, self._bound)
 
     def state_dict(self) -> dict[str, Any]:
         return {"returns": self._returns.copy(), "largest": float(self._largest)}
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
-        if state is None:  # an older run: its support is all that is known of its returns
-            self._largest = float(_head(self._networks[0]).support[-1])
+        if state is None:  # an older run's
+            self.inherit()
         else:
+            self._read_bound()
             self._returns, self._largest = state["returns"].copy(), state["largest"]
 
 

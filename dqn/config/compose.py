@@ -5,6 +5,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 import tabular.settings
 from dqn.config import hydra_adapter, secrets
 from dqn.config.overrides import for_hydra
-from dqn.config.validation import all_keys, unknown_key
+from dqn.config.validation import all_keys, flatten, unknown_key
 from dqn.errors import BadInput, did_you_mean
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,6 +33,12 @@ def compose(overrides: Sequence[str]) -> dict[str, Any]:
     with plain_errors():
         composed = hydra_adapter.load([str(CONFIGS)], "config", for_hydra(overrides), RunMode.RUN)
         return to_data(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+
+
+@cache
+def defaults() -> dict[str, Any]:
+    """By their dotted keys."""
+    return flatten(compose([]))
 
 
 def to_data(composed: DictConfig) -> dict[str, Any]:

@@ -68,7 +68,22 @@ def _is_own_file(file: str | None) -> bool:
     if file is None:
         return True
     path = Path(file).resolve()
-    return not (_INSTALLED & {*path.parts} or any(map(path.is_relative_to, _LIBRARIES)))
+    if _INSTALLED & {*path.parts} or any(map(path.is_relative_to, _LIBRARIES)):
+        return False
+    return not any(map(_is_installed_package, path.parents))
+
+
+@cache
+def _is_installed_package(directory: Path) -> bool:
+    """Outside site-packages too, as with `pip install --target`."""
+    records = directory.parent.glob("*.dist-info/RECORD") if directory.name else ()
+    line = f"\n{directory.name}/"
+    return any(line in f"\n{record.read_text(errors='replace')}" for record in records)
+
+
+def _in_any_process(key: Any) -> str:
+    """A sort key. The order of a set of texts, and of what is built from one, varies."""
+    return repr(key) if isinstance(key, str | int) else getattr(key, "__qualname__", "")
 
 
 def _is_own_module(name: str) -> bool:
@@ -161,7 +176,7 @@ class _Walk:
         if isinstance(value, list | tuple | deque):
             yield from value
         elif isinstance(value, set | frozenset):
-            yield from sorted(map(self.hash, value))
+            yield from sorted(map(self.hash, sorted(value, key=_in_any_process)))
         elif isinstance(value, dict | Container):
             yield from self._settings(value)
         elif isinstance(value, CodeType):
@@ -191,7 +206,7 @@ class _Walk:
     def _settings(self, holder: Any) -> Iterator[Any]:
         """Its members, but for state and for what Python and its libraries keep there."""
         is_data = isinstance(holder, dict | Container)
-        for name, member in list(_members(holder).items()):
+        for name, member in sorted(_members(holder).items(), key=lambda m: _in_any_process(m[0])):
             internal = not is_data and name.startswith(("__", "_abc_")) and not callable(member)
             is_seed = isinstance(holder, Namespace) and self._is_seed(name, member)
             if not (internal or is_seed or self._is_state(holder, name)):

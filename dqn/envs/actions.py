@@ -46,14 +46,18 @@ class Actions:
     def combine_masks(self, mask: Any) -> Any:
         """A mask of the combinations, from one that may list each choice's options in turn."""
         sizes = self._sizes
-        if len(sizes) == 1:
+        if len(sizes) == 1 or (isinstance(mask, np.ndarray) and mask.shape == tuple(sizes)):
             return mask
-        flat = np.concatenate([np.ravel(piece) for piece in mask])
-        if len(flat) != sum(sizes):
-            return flat
-        if sizes == [2, 2] and not isinstance(mask, tuple):
-            raise BadInput(
-                "A mask of 4 values may be of the 4 combinations, or of the 2 options of each of "
-                "the 2 choices. Give a tuple with one mask for each choice."
-            )
-        return reduce(np.multiply.outer, np.split(flat, np.cumsum(sizes)[:-1])).ravel()
+        pieces = [np.ravel(piece) for piece in mask]
+        if list(map(len, pieces)) != sizes:
+            flat = np.concatenate(pieces)
+            if len(flat) != sum(sizes):
+                return flat
+            if len(flat) == self.count:
+                raise BadInput(
+                    f"A mask of {len(flat)} values may be of the combinations, or of each choice's "
+                    f"options in turn. Give an array of the shape {tuple(sizes)} for the first, or "
+                    "a tuple with a mask for each choice."
+                )
+            pieces = np.split(flat, np.cumsum(sizes)[:-1])
+        return reduce(np.multiply.outer, pieces).ravel()

@@ -93,15 +93,17 @@ class AtariEnvs(VectorEnv):
         for env, history in enumerate(histories):
             actions[starts[env] :, env] = history
         observation = self.layout.zeros(self.count)
-        scores = np.zeros(self.count)
+        scores, totals = np.zeros((2, self.count))
         for time in range(longest + 1):
             if len(due := (starts == time).nonzero()[0]):
-                observation[due], scores[due] = self._reset(due, seeds[due]), 0
+                observation[due] = self._reset(due, seeds[due])
+                scores[due] = totals[due] = 0
             if time < longest:
                 self._send(actions[time])
                 step = self._recv()
-                observation, scores = step.observation, (scores + step.reward) * ~step.ended
-        return observation, scores
+                observation, scores = step.observation, scores + step.reward
+                totals, scores = totals + scores * step.ended, scores * ~step.ended
+        return observation, scores, totals
 
     def close(self) -> None:
         self.ale.close()

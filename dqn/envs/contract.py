@@ -3,6 +3,8 @@
 import random
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -11,11 +13,11 @@ from gymnasium import Space, spaces
 from gymnasium.wrappers import NormalizeObservation
 
 from dqn.envs.actions import Actions
-from dqn.envs.observations import Encoder, Options
+from dqn.envs.observations import Encoder, Options, is_image
 from dqn.envs.spaces import Interface, Path, name_of, pick
 from dqn.errors import BadInput
 from dqn.randomness import aside
-from tabular.masks import MaskError, MaskSetting, find_mask
+from tabular.masks import KEY, MaskError, MaskSetting, find_mask, in_observation, wants_mask
 
 OLD_GYM = "That is the old Gym interface. In Gymnasium's,"
 RESET = "reset(self, *, seed=None, options=None) returns (observation, info)."
@@ -29,7 +31,7 @@ def inspect(env: gymnasium.Env, options: Options, masks: MaskSetting) -> Interfa
             raise BadInput(f"The environment's {name} should be one of gymnasium.spaces.")
     actions = Actions(env.action_space)
     with aside(0), warnings.catch_warnings(action="ignore"):
-        before = _global_draws()
+        before = _shared_randomness(env)
         observation, info = _reset(env)
         try:
             read = find_mask(env, observation, info, masks, actions.count, actions.combine_masks)
@@ -44,15 +46,28 @@ def inspect(env: gymnasium.Env, options: Options, masks: MaskSetting) -> Interfa
                 check_observation(used, observation, "The environment's second observation")
                 if read:
                     read(env, observation, info)
+            if not read and wants_mask(env, masks):
+                _refuse_hidden_masks(env, info)
         except MaskError as error:
-            raise BadInput(str(error)) from None
-        draws = _global_draws() != before
-    return Interface(interface.observation, interface.action, interface.mask, draws)
+            raise BadInput(f"{error} To train without masks, set action_mask=false.") from None
+        return replace(interface, uses_global_randomness=_shared_randomness(env) != before)
 
 
-def _global_draws() -> tuple[Any, ...]:
+def _shared_randomness(env: gymnasium.Env) -> tuple[Any, ...]:
+    """The states of the generators that a seeded reset does not reach."""
     _, words, *place = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), np.asarray(words).tobytes(), place
+    sampler = getattr(env.unwrapped, "action_space", env.action_space).np_random
+    return random.getstate(), np.asarray(words).tobytes(), place, sampler.bit_generator.state
+
+
+def _refuse_hidden_masks(env: gymnasium.Env, info: Any) -> None:
+    if info and KEY in info:
+        raise MaskError(f"step gives info[{KEY!r}], and reset does not. Give it from both.")
+    if in_observation(getattr(env.unwrapped, "observation_space", env.observation_space)):
+        raise MaskError(
+            f"A wrapper hides the observation's {KEY}. Remove it: a Dict needs no flattening, "
+            "and observation_keys chooses its parts."
+        )
 
 
 def _reset(env: gymnasium.Env) -> tuple[Any, Any]:
@@ -83,7 +98,7 @@ def _step(env: gymnasium.Env, action: Any) -> tuple[Any, ...]:
         problem = f"returns four values. {OLD_GYM}" if is_old else "is not Gymnasium's, whose"
         raise BadInput(f"The environment's step {problem} {STEP}")
     for name, value in zip(("reward", "terminated", "truncated"), result[1:4], strict=True):
-        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+        if np.asarray(value).size != 1 or np.asarray(value).dtype.kind not in "biuf":
             raise BadInput(f"The environment's {name} should be one number, and is {value!r}.")
     return tuple(result)
 
@@ -106,7 +121,7 @@ def check_observation(used: dict[Path, Space], observation: Any, what: str) -> N
             raise BadInput(f"{name} has the shape {values.shape}, not {space.shape}.")
         if not np.isfinite(values).all():
             raise BadInput(f"{name} is not finite: it holds NaN or infinity.")
-        if np.dtype(space.dtype).kind in "biu" and not _are_whole(values, space):
+        if _would_be_misread(values, space):
             raise BadInput(
                 f"{name} holds {values.dtype} values from {values.min():.3g} to "
                 f"{values.max():.3g}, and its space is of {space.dtype}. Give whole numbers, such "
@@ -114,13 +129,19 @@ def check_observation(used: dict[Path, Space], observation: Any, what: str) -> N
             )
 
 
-def _are_whole(values: np.ndarray, space: Space) -> bool:
+def _would_be_misread(values: np.ndarray, space: Space) -> bool:
+    """Images of bytes and discrete parts are cast to their type. Other Boxes become floats."""
+    is_bytes = is_image(space) and space.dtype in (np.uint8, np.bool_)
+    if isinstance(space, spaces.Box) and not is_bytes:
+        return False
     with np.errstate(invalid="ignore"):
-        survives = (values.astype(space.dtype) == values).all()
-    if values.dtype.kind != "f" or not isinstance(space, spaces.Box) or values.ndim < 2:
-        return bool(survives)
-    # A picture of black and white alone may still have been divided by 255.
-    return bool(survives) and not (space.high.max() == 255 and values.max() == 1)
+        if (values.astype(space.dtype) != values).any():
+            return True
+    # A picture of black and white alone may have been divided by 255 too; a board has not.
+    is_picture = (
+        isinstance(space, spaces.Box) and values.size >= 32 * 32 and space.high.max() == 255
+    )
+    return bool(is_picture and values.dtype.kind == "f" and values.max() == 1)
 
 
 def refuse_running_statistics(env: gymnasium.Env) -> None:
@@ -134,19 +155,37 @@ def refuse_running_statistics(env: gymnasium.Env) -> None:
         env = env.env
 
 
-def can_open_another(make_env: Callable[[], gymnasium.Env], first: gymnasium.Env) -> bool:
-    """Whether an evaluation can have a copy of its own, while `first` stays open."""
+def open_checked(
+    make_env: Callable[[], gymnasium.Env],
+    options: Options,
+    masks: MaskSetting,
+    is_alone: Callable[[gymnasium.Env], bool],
+) -> tuple[gymnasium.Env, Interface]:
+    """For one that `is_alone` in training, also find out whether a copy can be open beside it."""
+    env = make_env()
     try:
-        other = make_env()
+        interface = inspect(env, options, masks)
+    except BaseException:
+        env.close()
+        raise
+    if not is_alone(env) or _works_beside_another(env, make_env, options, masks):
+        return env, interface
+    with suppress(Exception):
+        env.close()
+    return make_env(), replace(interface, one_at_a_time=True)
+
+
+def _works_beside_another(
+    env: gymnasium.Env, make_env: Callable[[], gymnasium.Env], options: Options, masks: MaskSetting
+) -> bool:
+    try:
+        with make_env() as other:
+            if other.unwrapped is env.unwrapped:
+                return False
+            inspect(other, options, masks)
+        inspect(
+            env, options, masks
+        )  # closing the other may have ended a connection that they share
     except BadInput:
         return False
-    if other.unwrapped is first.unwrapped:
-        return False
-    try:
-        with aside(0):
-            other.reset(seed=0)
-    except Exception:
-        return False
-    finally:
-        other.close()
     return True

@@ -126,7 +126,7 @@ class GymEnvs(VectorEnv):
         return step._replace(observation=observation, final=final)
 
     def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
-        envs, scores = np.arange(self.count), np.zeros(self.count)
+        envs, (scores, totals) = np.arange(self.count), np.zeros((2, self.count))
         observation, strayed = self._reset(envs, seeds), np.zeros(self.count, bool)
         for time in range(max(map(len, histories))):
             actions = np.array([h[time] if time < len(h) else IDLE for h in histories])
@@ -137,8 +137,9 @@ class GymEnvs(VectorEnv):
             self._send(actions)
             step, stepped = self._recv(), actions != IDLE
             observation[stepped] = step.observation[stepped]
-            scores = np.where(step.ended, 0, scores + step.reward)
-        return observation, np.where(strayed, np.nan, scores)
+            scores = scores + step.reward
+            totals, scores = totals + scores * step.ended, scores * ~step.ended
+        return observation, np.where(strayed, np.nan, scores), totals
 
     def state_dict(self) -> dict[str, Any]:
         streams = self._call("globals", [()] * len(self._workers), self._workers)

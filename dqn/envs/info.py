@@ -1,6 +1,5 @@
 """The numbers that an environment reports in `info`, as curves."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 SUCCESS = "is_success"
 MOST_CURVES = 64
+LARGEST = 3e38  # that TensorBoard can hold
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -16,7 +16,7 @@ def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     numbers = {}
     for key, value in info.items():
         if isinstance(value, _NUMBERS):
-            if math.isfinite(value):
+            if -LARGEST < value < LARGEST:  # false for NaN too
                 numbers[f"{prefix}{key}"] = float(value)
         elif isinstance(value, dict) and not prefix:
             numbers |= numbers_in(value, f"{key}/")
@@ -29,7 +29,9 @@ class InfoMeans:
     def __init__(self) -> None:
         self._sums: dict[str, list[float]] = {}  # by tag: the total, and how many
 
-    def add(self, infos: list[tuple[int, dict[str, float]]], ended: np.ndarray) -> None:
+    def add(
+        self, infos: list[tuple[int, dict[str, float]]], ended: np.ndarray | list[bool]
+    ) -> None:
         for env, numbers in infos:
             for key, value in numbers.items():
                 if key == SUCCESS and not ended[env]:

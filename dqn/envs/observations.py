@@ -59,7 +59,7 @@ class Encoder:
         return (*inputs, mask) if self.frame.masked else tuple(inputs)
 
     def _images(self) -> dict[Path, Space]:
-        return {path: space for path, space in self.used.items() if _is_image(space)}
+        return {path: space for path, space in self.used.items() if is_image(space)}
 
     def _table_row(self) -> tuple[Part, Encode]:
         paths = list(self.used)
@@ -75,7 +75,7 @@ class Encoder:
             part = Part("state", (1,), "int64", states=int(space.n))
             first = int(self._options.frame_stack > 1)
             return part, lambda state: first + _state_index(space, state)
-        if _is_image(space):
+        if is_image(space):
             return _image(space, self._options)
         part = Part("vector", (spaces.flatdim(space),), "float32")
         if not isinstance(space, spaces.Box):
@@ -103,6 +103,11 @@ def _choose(
     every: dict[Path, Space], keys: Sequence[str] | None, holds_mask: bool
 ) -> dict[Path, Space]:
     names = {name_of(path[:depth]) for path in every for depth in range(1, len(path) + 1)}
+    for path in every:
+        if not all(isinstance(key, str | int | np.integer) for key in path):
+            raise BadInput(f"The observation's keys should be text or integers: {name_of(path)}.")
+    if len({name_of(path) for path in every}) < len(every):
+        raise BadInput("Two parts of the observation have the same dotted name. Rename one.")
     for key in keys or ():
         if key not in names:
             hint = did_you_mean(key, names) or f" Its parts: {', '.join(sorted(names)) or 'none'}."
@@ -138,13 +143,13 @@ def _flat(space: Space, value: Any) -> np.ndarray:
 
 
 def _state_index(space: spaces.Discrete, state: Any) -> int:
-    index = int(state) - int(space.start)
+    index = int(state.item() if isinstance(state, np.ndarray) else state) - int(space.start)
     if not 0 <= index < space.n:
         raise BadInput(f"The observation {state} is outside its space, {space}.")
     return index
 
 
-def _is_image(space: Space) -> bool:
+def is_image(space: Space) -> bool:
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         return False
     if len(space.shape) == 2:

@@ -1,20 +1,18 @@
 """Some copies of a Gymnasium environment, stepped in turn: here, or inside a worker."""
 
-import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
 import numpy as np
-from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from dqn.envs import contract
 from dqn.envs.info import numbers_in
 from dqn.envs.observations import Encoder, Options
 from dqn.envs.spaces import Interface
 from dqn.envs.vector import IDLE, Step
+from dqn.envs.wrappers import OwnRandomStreams
 from dqn.errors import BadInput
 from dqn.randomness import global_state, seed_globals, set_global_state
 from tabular.masks import MaskReader, MaskSetting
@@ -38,27 +36,24 @@ class Simulators:
         self.envs: list[gymnasium.Env] = []
 
     def open(self, count: int, known: Interface | None, alone: bool = False) -> Interface:
-        """Make the environments, and check the first unless its interface is `known`.
-
-        If it is to be `alone` in training, find out whether evaluation can have one beside it.
-        """
+        """Make the environments, and check the first unless its interface is `known`."""
         recipe = self._recipe
-        first = self._add()
+        if known is None:
+            first, known = contract.open_checked(
+                recipe.make_env, recipe.options, recipe.masks, lambda _: alone
+            )
+            self.envs.append(first)
+        else:
+            first = self._add()
         if recipe.is_new_run:
             contract.refuse_running_statistics(first)
-        interface = known or contract.inspect(first, recipe.options, recipe.masks)
-        if alone and known is None:
-            shares = contract.can_open_another(recipe.make_env, first)
-            interface = replace(interface, one_at_a_time=not shares)
-        interface = replace(
-            interface, observation=first.observation_space, action=first.action_space
-        )
+        interface = replace(known, observation=first.observation_space, action=first.action_space)
         while len(self.envs) < count:
             self._add()
         if len({id(env.unwrapped) for env in self.envs}) < count:
             raise BadInput("env must make a new environment each time that it is called.")
         if interface.uses_global_randomness:
-            self.envs = [_OwnGlobalStreams(env) for env in self.envs]
+            self.envs = [OwnRandomStreams(env) for env in self.envs]
         self._encoder = Encoder(interface, recipe.options)
         actions = self._encoder.actions
         self._decode = actions.decode
@@ -112,33 +107,3 @@ class Simulators:
     def close(self) -> None:
         while self.envs:
             self.envs.pop().close()
-
-
-class _OwnGlobalStreams(gymnasium.Wrapper):
-    """For an environment that draws from `random` or `np.random`.
-
-    Each copy gets streams of its own from its seed. It can then be replayed, and gives the same
-    results in any process.
-    """
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        if seed is not None:
-            self._python, self._numpy = random.Random(seed).getstate(), np.random.MT19937(seed)
-        with self._streams():
-            return self.env.reset(seed=seed)
-
-    def step(self, action: Any) -> Any:
-        with self._streams():
-            return self.env.step(action)
-
-    @contextmanager
-    def _streams(self) -> Iterator[None]:
-        python, numpy = random.getstate(), get_bit_generator()
-        random.setstate(self._python)
-        set_bit_generator(self._numpy)
-        try:
-            yield
-        finally:
-            self._python = random.getstate()
-            random.setstate(python)
-            set_bit_generator(numpy)

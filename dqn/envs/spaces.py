@@ -68,6 +68,7 @@ def _describe(space: Space) -> dict[str, Any]:
                 "type": "MultiDiscrete",
                 "n": space.nvec.tolist(),
                 "start": space.start.tolist(),
+                "dtype": str(space.dtype),
             }
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "shape": space.shape}
@@ -76,9 +77,13 @@ def _describe(space: Space) -> dict[str, Any]:
         case spaces.Dict():
             return {
                 "type": "Dict",
-                "parts": [[key, _describe(part)] for key, part in space.items()],
+                "parts": [[_plain(key), _describe(p)] for key, p in space.items()],
             }
     return {"type": "Unused"}
+
+
+def _plain(key: Any) -> Any:
+    return key.item() if isinstance(key, np.generic) else key
 
 
 def _rebuild(data: dict[str, Any]) -> Space:
@@ -92,7 +97,7 @@ def _rebuild(data: dict[str, Any]) -> Space:
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"])
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["n"], start=data["start"])
+            return spaces.MultiDiscrete(data["n"], data.get("dtype", "int64"), start=data["start"])
         case "MultiBinary":
             return spaces.MultiBinary(data["shape"])
         case "Tuple":

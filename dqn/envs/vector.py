@@ -55,6 +55,7 @@ class VectorEnv(ABC):
         self._seeds = np.zeros(count, np.int64)
         self._histories: list[list[int]] = [[] for _ in range(count)]
         self._scores = np.zeros(count)
+        self._totals = np.zeros(count)  # of the episodes that have ended since the seeded reset
         self._lengths = np.zeros(count, np.int64)
 
     @abstractmethod
@@ -69,7 +70,7 @@ class VectorEnv(ABC):
 
     @abstractmethod
     def _replay(self, seeds: np.ndarray, histories: list[list[int]]) -> tuple[np.ndarray, ...]:
-        """Play each history from its seed. Returns the observations, and the episodes' scores."""
+        """Play each history from its seed. Returns the observations, `_scores` and `_totals`."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -93,6 +94,7 @@ class VectorEnv(ABC):
         finished = []
         for env in step.ended.nonzero()[0].tolist():
             finished.append(Episode(env, float(self._scores[env]), int(self._lengths[env])))
+            self._totals[env] += self._scores[env]
             self._scores[env] = self._lengths[env] = 0
             if len(self._histories[env]) >= self.reseed_after:
                 step.observation[env] = self._restart(np.array([env]))[0]
@@ -101,7 +103,7 @@ class VectorEnv(ABC):
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
         self._seeds[envs] = self._rng.integers(2**31 - 1, size=len(envs))
-        self._scores[envs] = self._lengths[envs] = 0
+        self._scores[envs] = self._totals[envs] = self._lengths[envs] = 0
         for env in envs:
             self._histories[env] = []
         return self._reset(envs, self._seeds[envs])
@@ -117,6 +119,7 @@ class VectorEnv(ABC):
             "seeds": self._seeds.copy(),
             "histories": [np.array(history, np.int32) for history in self._histories],
             "scores": self._scores.copy(),
+            "totals": self._totals.copy(),
             "lengths": self._lengths.copy(),
             "observation": self._plain(self.observation),
         }
@@ -141,8 +144,8 @@ class VectorEnv(ABC):
         histories = [history.tolist() for history in state["histories"]]
         lost = np.array([len(history) >= LONGEST_HISTORY for history in histories])
         self._histories = [[] if cut else h for h, cut in zip(histories, lost, strict=True)]
-        self.observation, scores = self._replay(self._seeds, self._histories)
-        lost |= scores != self._scores
+        self.observation, scores, self._totals = self._replay(self._seeds, self._histories)
+        lost |= (scores != self._scores) | (self._totals != state.get("totals", self._totals))
         lost |= (self.observation != self.saved_observation(state)).reshape(self.count, -1).any(1)
         if lost.any():
             self.abandon(lost.nonzero()[0])

@@ -22,6 +22,7 @@ import cloudpickle
 
 from dqn.envs.simulators import Recipe, Simulators
 from dqn.errors import BadInput, RunFailed
+from dqn.watchdog import withheld_from_forks
 
 CLOSING_SECONDS = 3
 
@@ -96,6 +97,7 @@ class Worker:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(max(deadline - time.monotonic(), 0))
         self._process.kill()
+        _end_group(self._process.pid)
         self._process.wait()
         assert self._process.stdout is not None
         self._process.stdout.close()
@@ -108,6 +110,13 @@ def close_all(workers: list[Worker]) -> None:
     deadline = time.monotonic() + CLOSING_SECONDS
     for worker in workers:
         worker.wait(deadline)
+
+
+def _end_group(leader: int) -> None:
+    """With the worker goes whatever its environments have started."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 def _write(pipe: IO[bytes], message: Any) -> None:
@@ -123,7 +132,8 @@ def _serve(last_words: IO[str], timeout: float) -> None:
     sys.path.append(str(Path.cwd()))  # where the user's modules were found
     simulators = None
     reply: tuple[str | None, Any]  # what went wrong, if anything, and the result or the message
-    with suppress(EOFError, BrokenPipeError):
+    # A child that an environment forks would keep the pipe open after this process has died.
+    with suppress(EOFError, BrokenPipeError), withheld_from_forks(replies.fileno()):
         recipe = pickle.load(requests)
         while True:
             request = pickle.load(requests)
@@ -149,6 +159,7 @@ def _leave_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     time.sleep(CLOSING_SECONDS)
+    _end_group(os.getpid())
     os._exit(1)
 
 

@@ -41,7 +41,7 @@ class Categorical(Head):
         self.register_buffer("support", torch.linspace(v_min, v_max, atoms))
 
     def set_bound(self, bound: float) -> None:
-        self.support.copy_(torch.linspace(-bound, bound, self.outputs))
+        self.support.copy_(torch.linspace(-bound, bound, self.outputs, device=self.support.device))
 
     def read(self, outputs: Tensor, fractions: Tensor | None) -> Distribution:
         return Distribution(self.support.expand_as(outputs), outputs.log_softmax(-1))

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dqn.config.compose import defaults
+from dqn.config.migrations import ADDED_KEYS
 from dqn.errors import BadInput
 from dqn.files import write_text
 from dqn.reports import figures, page
 from dqn.reports.grouping import ENV_HASH, INPUTS, OWN_CODE, SOURCE, arrange, listed
 from dqn.reports.results import Results, analyse
 from dqn.reports.tables import COLUMNS, Row, tables_of, write_csv
-from dqn.runs.catalog import Entry, Settings, find_runs, read_settings
+from dqn.runs.catalog import Entry, Settings, find_runs, read_settings, settings_of
 from dqn.text import columns, counted, printable, slug
 
 
@@ -81,7 +83,8 @@ def report(
             if entry.status != "finished" or entry.target_steps < 1:
                 raise BadInput(entry.error or "It has not finished.")
             source = _code_of(entry, pool_sources)
-            finished.append((entry, read_settings(entry.directory) | source))
+            settings = read_settings(entry.directory)
+            finished.append((entry, (_as_today(settings) if pool_sources else settings) | source))
         except BadInput as error:
             left_out[entry.name] = str(error)
     # Of a run and its repeat, the first counts, so those with a score go first.
@@ -115,6 +118,14 @@ def report(
         notes.append(f"Runs from {len(sources)} versions of the source code are pooled, as asked.")
     runs = [_row(entry, groups.get(entry.name), left_out.get(entry.name)) for entry in entries]
     return Report(Path(directory).expanduser(), list(map(analyse, sections)), runs, notes)
+
+
+def _as_today(settings: Settings) -> Settings:
+    """A run of the first release, as if it had taken the defaults of the keys added since."""
+    older = settings_of(ADDED_KEYS)
+    today = settings_of({key: defaults()[key] for key in ADDED_KEYS})
+    changed = {key: today[key] for key in older if key in settings and today[key] != older[key]}
+    return settings | changed if all(settings[key] == older[key] for key in changed) else settings
 
 
 def _code_of(run: Entry, pool_sources: bool) -> dict[str, str]:

@@ -24,7 +24,7 @@ class NotWorthRecording(Exception):
 
 
 class Captured(Shortcut):
-    """Stands in for `function`, whose inputs keep their shapes and which changes only `state`.
+    """Stands in for `function`, which changes only `state`, for inputs of the first call's shapes.
 
     The first call records it and compares one replay with one plain call. Neither leaves a trace.
     It is recorded again whenever `version` gives another value.
@@ -48,11 +48,14 @@ class Captured(Shortcut):
         self._recorded_version = version()
 
     def __call__(self, *inputs: Any) -> Tensor:
+        given = tensors_in(*inputs)
+        if any(a.shape != b.shape for a, b in zip(self._static, given, strict=False)):
+            return self._function(*inputs)
         if self._recorded_version != (version := self._version()):
             self._recorded_version, self._recording, self.checked = version, None, False
         if self.active and not self.checked:
             self._check(inputs)
-        if self._recording is None:
+        if self._recording is None or not self.active:
             return self._function(*inputs)
         return self._replay(self._recording, inputs)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from dqn.agent.replay_agent import ReplayAgent
 from dqn.batch import Batch
@@ -18,13 +18,17 @@ IN_UPDATE = ("network", "loss", "target", "auxiliary")
 
 
 class Shortcuts:
-    """`own` names the parts that are users' code, and `opaque` those not marked as capturable."""
+    """`own` names the parts that are users' code, and `opaque` those not marked as capturable.
+
+    `own_state` is the tensors of those parts.
+    """
 
     def __init__(
         self,
         agent: ReplayAgent,
         own: Collection[str] = (),
         opaque: Collection[str] = (),
+        own_state: Collection[Tensor] = (),
         record: Recorder | None = None,
     ) -> None:
         self._agent = agent
@@ -44,7 +48,7 @@ class Shortcuts:
             acting = self._capture("acting", agent.actor.forward, [], record)
             self._replace(agent.actor, "forward", acting)
         if record is not None and not self._unrecordable:
-            self._record_updates(record)
+            self._record_updates(record, [*agent.tensors().values(), *own_state])
 
     def check_again(self) -> None:
         for shortcut in self.installed:
@@ -72,10 +76,8 @@ class Shortcuts:
                 self._replace(network, "features", sparse)
                 self.installed.append(sparse)
 
-    def _record_updates(self, record: Recorder) -> None:
-        agent, auxiliary = self._agent, self._agent.learner.auxiliary
-        state = list(agent.tensors().values())
-        state += auxiliary.state_dict().values() if isinstance(auxiliary, nn.Module) else []
+    def _record_updates(self, record: Recorder, state: list[Tensor]) -> None:
+        agent = self._agent
         stores, update_in_turn = agent.replay.stores.values(), agent.update_in_turn
         # Frames that are compressed, or on another device, are sampled outside the recording.
         whole = all(isinstance(s, RawStore) and s.device == agent.device for s in stores)
@@ -86,11 +88,17 @@ class Shortcuts:
         for count in range(1, agent.largest_group + 1):
             function = partial(agent.sample_and_update if whole else update, count)
             self.recordings[count] = self._capture("updates", function, state, record)
-        recordings = self.recordings
+        recordings, parts = self.recordings, dict(vars(agent.learner))
+
+        def recorded(count: int) -> Captured:
+            if recordings[count].active and vars(agent.learner) != parts:
+                recordings[count].step_aside("a part of the learner has been replaced")
+            return recordings[count]
+
         if whole:
-            self._replace(agent, "sample_and_update", lambda count: recordings[count]())
+            self._replace(agent, "sample_and_update", lambda count: recorded(count)())
         else:
-            self._replace(agent, "update_in_turn", lambda batch, count: recordings[count](batch))
+            self._replace(agent, "update_in_turn", lambda batch, count: recorded(count)(batch))
 
     def _capture(
         self, what: str, function: Callable[..., Tensor], state: list[Tensor], record: Recorder

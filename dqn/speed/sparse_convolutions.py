@@ -55,7 +55,11 @@ class SparseConvolutions(Shortcut):
         images = self._network.without_mask(observation)
         fits = len(images) >= FEWEST_IMAGES and images.dtype == torch.uint8 and not deterministic
         if fits and self.active and not self.checked:
-            self._check(images[0])
+            self.checked, training = True, self._network.training
+            for mode in (not training, training):  # an edit may act in only one of them
+                self._network.set_mode(mode)
+                if self.active:
+                    self._check(images[0])
         if fits and self.active:
             found = features(self._network, images)
             if found is not None:
@@ -65,7 +69,6 @@ class SparseConvolutions(Shortcut):
     @torch.enable_grad()
     def _check(self, image: Tensor) -> None:
         """On copies of `image` that differ in so few pixels that every layer takes this path."""
-        self.checked = True
         images = image.repeat(FEWEST_IMAGES, 1, 1, 1)
         for index in (1, 2):
             images[index, :, index :: image.shape[1] // 2, index] ^= 0x80

@@ -6,21 +6,19 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
 
 import gymnasium
 
 from dqn.config import secrets
-from dqn.config.compose import compose
+from dqn.config.compose import defaults
 from dqn.config.identity import env_hash, source_hash
 from dqn.config.migrations import ADDED_KEYS, with_older_defaults
 from dqn.config.overrides import key_of
 from dqn.config.parts import check_parts
 from dqn.config.user_code import UserCode
-from dqn.config.validation import flatten, for_resume, input_runs, protocol, to_yaml, validate
+from dqn.config.validation import for_resume, input_runs, protocol, to_yaml, validate
 from dqn.errors import BadInput
 from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
@@ -147,12 +145,7 @@ def plan(configs: Sequence[Config], root: Path, overrides: Sequence[str]) -> lis
 
 def _as_first_released(config: Config) -> Config:
     """What the same command meant to the first release, whose runs it must still find."""
-    return _with_relative_paths(validate(with_older_defaults(asdict(config), _defaults())))
-
-
-@cache
-def _defaults() -> dict[str, Any]:
-    return flatten(compose([]))
+    return _with_relative_paths(validate(with_older_defaults(asdict(config), defaults())))
 
 
 def _with_relative_paths(config: Config) -> Config:

@@ -147,7 +147,7 @@ class DeepTraining(Training):
         self.agent = ReplayAgent(settings, actor, learner, self.replay)
         self.shortcuts = None
         if self.config.capture and HAS_SPEED:
-            self.shortcuts = Shortcuts(self.agent, parts.own, parts.opaque)
+            self.shortcuts = Shortcuts(self.agent, parts.own, parts.opaque, parts.tensors())
         self.unrepeatable = rehearsal.rehearse(self.agent, parts, self.envs.observation)
         if self.shortcuts:
             self.shortcuts.check_again()
@@ -270,6 +270,12 @@ class DeepTraining(Training):
             return True
         self.agent.load_state_dict(state)
         self._parts.load_state_dict(state.get("parts", {}))
+        for part, saved in state.get("parts", {}).items():
+            if saved["unsaved"]:
+                self.unrepeatable = (
+                    f"the attribute {saved['unsaved'][0]} of agent.{part} could not be saved. Give "
+                    "its class the methods state_dict and load_state_dict"
+                )
         self._info.load_state_dict(state.get("info", []))
         replayed = self._restore_envs(state["envs"])
         for device in (self.device, HOST):

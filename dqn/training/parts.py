@@ -52,10 +52,15 @@ class Parts:
     def state_dict(self) -> dict[str, Any]:
         return {part: object_state.snapshot(thing) for part, thing in self._objects.items()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def tensors(self) -> list[Tensor]:
+        """Those that an update may change, live."""
+        in_update = (thing for part, thing in self._objects.items() if part != "exploration")
+        return [tensor for thing in in_update for tensor in object_state.tensors_of(thing)]
+
+    def load_state_dict(self, state: dict[str, Any], undo: bool = False) -> None:
         for part, saved in state.items():
             try:
-                object_state.restore(self._objects[part], saved)
+                object_state.restore(self._objects[part], saved, undo)
             except (RuntimeError, TypeError, KeyError, AttributeError) as error:
                 cause = " ".join(str(error).split())
                 raise BadInput(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict, Space, Tuple
 
 from dqn.agent.exploration import Choice, QValues, draw, epsilon_greedy
 from dqn.config.user_code import UserCode
@@ -66,12 +67,17 @@ class Policy:
 
         With `frame_stack`, each is a list of an episode's latest observations, oldest first.
         """
-        rows, layout = _rows(observations), self._encoder.layout
+        space = self.observation_space
+        is_stacked = self.config.frame_stack > 1
+        rows, layout = (
+            list(observations) if is_stacked else _rows(observations, space),
+            self._encoder.layout,
+        )
         if not rows:
             return np.zeros((0, layout.actions), np.float32)
-        if self.config.frame_stack == 1:
+        if not is_stacked:
             return self._q_values(*self._encode(rows, mask))
-        histories = [_rows(history)[-self.config.frame_stack :] for history in rows]
+        histories = [_rows(history, space)[-self.config.frame_stack :] for history in rows]
         newest, masks = self._encode([history[-1] for history in histories], mask)
         stacks, anything = layout.zeros(len(rows)), [np.ones(layout.actions, bool)]
         for index, history in enumerate(histories):
@@ -155,12 +161,25 @@ class Policy:
         return epsilon_greedy(replace(choice, q_values=lambda _: preferred))
 
 
-def _rows(batch: Any) -> list[Any]:
-    """A vector environment batches Dict observations as a dict of batches."""
-    if not isinstance(batch, Mapping):
-        return list(batch)
-    columns = zip(*map(_rows, batch.values()), strict=True)
-    return [dict(zip(batch, row, strict=True)) for row in columns]
+def _rows(batch: Any, space: Space) -> list[Any]:
+    """A vector environment batches Dicts and Tuples as a dict or a tuple of batches."""
+    if isinstance(space, Dict) and isinstance(batch, Mapping):
+        keys = [key for key in batch if key in space.spaces]
+        columns = [_rows(batch[key], space[key]) for key in keys]
+        return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(space, Tuple) and isinstance(batch, tuple) and _is_batched(batch, space):
+        return list(zip(*map(_rows, batch, space), strict=True))
+    return list(batch)
+
+
+def _is_batched(batch: Any, space: Space) -> bool:
+    """Whether this has the form of one observation, with a further axis in each array."""
+    if isinstance(space, Tuple):
+        fits = isinstance(batch, tuple) and len(batch) == len(space)
+        return fits and all(map(_is_batched, batch, space))
+    if isinstance(space, Dict):
+        return isinstance(batch, Mapping)
+    return space.shape is None or (isinstance(batch, np.ndarray) and batch.ndim > len(space.shape))
 
 
 def _states(encoded: np.ndarray) -> np.ndarray:

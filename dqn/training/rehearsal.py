@@ -66,7 +66,8 @@ def _undone(agent: ReplayAgent, parts: Parts) -> Iterator[None]:
             yield
     finally:
         agent.load_state_dict(state)
-        parts.load_state_dict(own)
+        own.pop("exploration", None)  # it is not called
+        parts.load_state_dict(own, undo=True)
         set_random_state(rng, agent.device)
 
 

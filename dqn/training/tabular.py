@@ -15,7 +15,8 @@ from dqn import machine
 from dqn.config.user_code import UserCode
 from dqn.config.validation import input_runs
 from dqn.envs import contract
-from dqn.envs.numbered import Numbered
+from dqn.envs.info import InfoMeans
+from dqn.envs.wrappers import Numbered, OwnRandomStreams, Reporting
 from dqn.errors import BadInput
 from dqn.settings import Config
 from dqn.training.base import Episode, Training
@@ -37,16 +38,19 @@ class TabularTraining(Training):
     def __init__(self, config: Config, code: UserCode, cleanup: ExitStack) -> None:
         self.config = config
         self._make_env = env_maker(config, code)
-        self._env = self._make_env()
+        self._env, self._interface = contract.open_checked(
+            self._make_env,
+            options_of(config),
+            config.action_mask,
+            lambda env: not tabular.model_of(env),
+        )
         cleanup.callback(lambda: self._env.close())
-        self._interface = contract.inspect(self._env, options_of(config), config.action_mask)
+        self._info = InfoMeans()
         # Another run's policy is read at step 0 alone. From then on, the checkpoint holds it.
         self._settings = (
             replace(config.agent, policy="uniform") if input_runs(config) else config.agent
         )
         self.learner = self._make_learner(self._settings)
-        if self.learner.mdp is None and not contract.can_open_another(self._make_env, self._env):
-            self._interface = replace(self._interface, one_at_a_time=True)
         self._episodes = 0
         self._waiting: np.ndarray = np.zeros((0, 3))
         hardware = machine.processor()
@@ -55,6 +59,9 @@ class TabularTraining(Training):
     def _make_learner(self, settings: tabular.Settings) -> tabular.Learner:
         config, env, interface = self.config, self._env, self._interface
         encoder = encoder_for(config, interface)
+        if interface.mask or tabular.model_of(env) is None:  # it will be stepped
+            env = OwnRandomStreams(env) if interface.uses_global_randomness else env
+            env = Reporting(env, self._info)
         if encoder.actions.is_compound or config.observation_keys:
             env = Numbered(env, interface, encoder)
         try:
@@ -67,7 +74,7 @@ class TabularTraining(Training):
         if not self._interface.one_at_a_time:
             yield
             return
-        state = self.learner.state_dict()
+        state, info = self.learner.state_dict(), self._info.state_dict()
         self._env.close()
         try:
             yield
@@ -75,6 +82,7 @@ class TabularTraining(Training):
             self._env = self._make_env()
             self.learner = self._make_learner(self._settings)
             self.learner.load_state_dict(state)
+            self._info.load_state_dict(info)
 
     @cached_property
     def _model_hash(self) -> str | None:
@@ -110,10 +118,14 @@ class TabularTraining(Training):
     def metrics(self) -> dict[str, float]:
         truth = {f"truth/{name}": value for name, value in self.learner.truth().items()}
         q = self.learner.q  # −inf where an action has never been legal
-        return {
-            "train/epsilon": self.learner.epsilon,
-            "train/q_mean": q[q > -np.inf].mean(),
-        } | truth
+        return (
+            {
+                "train/epsilon": self.learner.epsilon,
+                "train/q_mean": q[q > -np.inf].mean(),
+            }
+            | truth
+            | self._info.take()
+        )
 
     @property
     def policy(self) -> Policy:
@@ -129,6 +141,7 @@ class TabularTraining(Training):
             "episodes": self._episodes,
             "waiting": self._waiting,
             "model": self._model_hash,
+            "info": self._info.state_dict(),
         }
 
     def begin(self, state: dict[str, Any] | None) -> bool:
@@ -144,4 +157,6 @@ class TabularTraining(Training):
                 self.config.env,
             )
         self._episodes, self._waiting = state["episodes"], state["waiting"]
-        return self.learner.load_state_dict(state["learner"]) and same_model
+        replayed = self.learner.load_state_dict(state["learner"])
+        self._info.load_state_dict(state.get("info", []))  # after the replay, which adds to it
+        return replayed and same_model

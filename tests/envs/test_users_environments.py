@@ -20,6 +20,7 @@ from toys import Noise
 from training import until_step
 
 import dqn
+from dqn.envs.actions import Actions
 
 QUICK = {"quiet": True, "log": {"clip_frames": 0}}
 SOON = "agent.gamma=0.3 agent.epsilon.steps=1000 agent.batch_size=32 agent.learning_starts=200"
@@ -164,6 +165,9 @@ REFUSED = [
     (lambda: Pair(result=(ZEROS, ZEROS, False, False, {})), "reward should be one number"),
     (lambda: Pair(result=(ZEROS, None, False, False, {})), "reward should be one number"),
     (lambda: Pair(actions=spaces.MultiBinary(40)), "past the limit of 10,000"),
+    (lambda: Pair(result=(ZEROS, 0, False, False, {"action_mask": [1, 0]})), "reset does not"),
+    (lambda: gymnasium.wrappers.FlattenObservation(tasks.Board()), "hides the observation's"),
+    (lambda: Noise(spaces.Dict({(0, 1): spaces.Discrete(2)})), "keys should be text or integers"),
     (lambda: tasks.Quadrant("mislabelled"), "values from 0.4 to 0.9, and its space is of uint8"),
     (
         lambda: gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1")),
@@ -304,10 +308,63 @@ class Gambler(Pair):
 
     def step(self, action):
         seen = np.float32([random.random(), np.random.rand()])  # noqa: NPY002
-        return seen, action * seen[0], seen[1] < 0.1, False, {}
+        return seen, action * seen[0] + self.action_space.sample(), seen[1] < 0.1, False, {}
 
 
 def test_an_environment_that_draws_from_the_global_generators_resumes_exactly():
     whole, half = (dqn.train(env=Gambler, steps=n, overrides=TINY.split()) for n in (120, 60))
     assert dqn.resume(half, steps=120, env=Gambler).summary["exact"]
     assert fingerprint(half.directory) == fingerprint(whole.directory)
+
+
+class Curriculum(Coin):
+    """Its rewards depend on its past, and its observations do not show that."""
+
+    episodes = 0
+
+    def step(self, action):
+        self.episodes += 1
+        return 0, float(self.episodes), True, False, {}
+
+
+def test_a_replay_that_earns_other_rewards_is_not_called_exact():
+    run = dqn.train(env=Curriculum, steps=1100, overrides=[*TINY.split(), "num_envs=1"])
+    assert not dqn.resume(run, steps=1101, env=Curriculum).summary["exact"]
+
+
+class Connected(Coin):
+    """All copies share one connection, which the first to close ends."""
+
+    is_up = False
+
+    def __init__(self):
+        Connected.is_up = True
+
+    def step(self, action):
+        assert Connected.is_up
+        return 0, torch.tensor(1.0), True, False, {"huge": 2**1100, "one": 1}
+
+    def close(self):
+        Connected.is_up = False
+
+
+@pytest.mark.parametrize("agent", ["dqn", "sarsa"])
+def test_a_simulator_with_one_shared_connection(agent):
+    run = dqn.train(agent, Connected, num_envs=1, steps=30, eval={"every": 10}, **QUICK)
+    assert run.score == 1 and curves(run.directory)["info/one"] == [(30, 1)]
+
+
+def test_a_vector_environments_batch_of_tuples(build):
+    space = spaces.Tuple([spaces.Discrete(3), spaces.Discrete(3)])
+    q_values = build("num_envs=2", env=lambda: Noise(space)).policy.q_values
+    listed = q_values([(2, 0), (2, 1)]).tolist()
+    assert q_values((np.array([2, 2]), np.array([0, 1]))).tolist() == listed
+    assert q_values(((2, 0), (2, 1))).tolist() == listed
+
+
+def test_masks_of_two_binary_choices():
+    combine = Actions(spaces.MultiBinary(2)).combine_masks
+    assert combine(([1, 1], [0, 1])).tolist() == [0, 1, 0, 1]
+    assert combine(np.array([[1, 1], [0, 1]])).ravel().tolist() == [1, 1, 0, 1]
+    with pytest.raises(dqn.BadInput, match="may be of the combinations, or"):
+        combine([1, 1, 0, 1])

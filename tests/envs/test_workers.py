@@ -32,6 +32,14 @@ def is_alive(process):
     return False
 
 
+def is_left(process):
+    """Of this test's workers and their children, even if it has lost its parent."""
+    if process.info["cwd"] == str(Path.cwd()) and process.pid != os.getpid():
+        psutil.wait_procs([process], timeout=0.1)
+        return is_alive(process)
+    return False
+
+
 def lasting(run):
     logged = {tag: points for tag, points in curves(run.directory).items() if "perf" not in tag}
     return fingerprint(run.directory), logged, run.score
@@ -83,14 +91,17 @@ def faulty(fault):
     ("fault", "said"),
     [
         (lambda: 1 / 0, r"raised ZeroDivisionError.*, line \d+"),
-        (lambda: os.kill(os.getpid(), signal.SIGSEGV), r"killed by SIGSEGV.*, line \d+"),
+        (
+            lambda: os.kill(os.getpid(), signal.SIGSEGV) if os.fork() else time.sleep(600),
+            r"killed by SIGSEGV.*, line \d+",
+        ),
         (lambda: time.sleep(60), r"hung in its worker, at.*, line \d+.*timeout=4 seconds"),
     ],
 )
 def test_a_workers_fault_is_named_and_leaves_no_orphan(fault, said):
     with pytest.raises(dqn.RunFailed, match=said):
         dqn.train(env=faulty(fault), overrides=TINY.split(), env_workers=2, env_worker_timeout=4)
-    assert not workers()
+    assert not [p for p in psutil.process_iter(["cwd"]) if is_left(p)]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")

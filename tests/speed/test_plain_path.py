@@ -101,12 +101,12 @@ def test_gelu_in_the_torso_and_the_online_network_in_bellman(package):
 
 def test_an_edit_that_no_shortcut_can_see_makes_it_step_aside(package):
     edit(
-        package / "networks/layers.py",
-        "return F.conv2d(input, weight, self.bias, self.stride, self.padding)",
-        "return F.conv2d(input, weight, self.bias, self.stride, self.padding).clamp(max=0.05)",
+        package / "agent/network.py",
+        "self.inputs(self.without_mask(observation), dtype)",
+        "self.inputs(observation.roll(3 * self.training, -1), dtype)",  # only while learning
     )
     edit(package / "agent/learner.py", "self.tau = settings.tau", "self.tau = 1e-6")
-    ((distance, _),), said = compare(SMALL_PONG)
+    ((distance, _),), said = compare(f"{SMALL_PONG} agent=double")
     assert distance == 0
     assert "Not using sparse convolutions" in said and "Not using a shared target pass" in said
 

@@ -152,7 +152,8 @@ def test_it_is_known_with_a_relative_path(cli, started, old_run):
 def test_old_and_new_runs_are_seeds_of_one_method(old_run):
     def as_new(config):
         config |= {"seed": 1, "capture": False}
-        config |= with_added_keys(config)
+        config |= with_added_keys(config) | {"action_mask": "auto", "image_channels": "auto"}
+        config["agent"]["max_grid_side"] = 20
 
     new = shutil.copytree(old_run, Path("runs/s/new"))
     edit_config(new, as_new)
