@@ -1,5 +1,7 @@
 """Environments of any size that cost almost nothing themselves."""
 
+import time
+
 import gymnasium
 import numpy as np
 
@@ -24,3 +26,22 @@ class Wander(gymnasium.Env):
         observation = self.ground.copy()
         observation.flat[self.np_random.integers(observation.size)] = self.high
         return observation, float(action == 0), False, self.time > 200, {}
+
+
+class Waiting(gymnasium.Wrapper):
+    """CartPole behind a simulator that answers after 5 ms."""
+
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1"))
+
+    def step(self, action):
+        time.sleep(0.005)
+        return self.env.step(action)
+
+
+class Computing(Waiting):
+    """CartPole with about 2 ms of arithmetic in each step."""
+
+    def step(self, action):
+        sum(i * i for i in range(40_000))
+        return self.env.step(action)

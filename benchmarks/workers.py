@@ -1,0 +1,19 @@
+"""What `env_workers` gains on slow simulators, as whole `dqn train` processes."""
+
+from harness import hardware, train
+
+CASES = {"Waiting": (16, 20_000), "Computing": (2, 20_000)}  # workers and steps
+
+print(hardware())
+print("\n| Simulator | Workers | Seconds without | With | Gain | Gain while training |")
+print("|---" * 6 + "|")
+for name, (workers, steps) in CASES.items():
+    runs = []
+    for count in (0, workers):
+        with train(f"env=survey_envs:{name}", f"steps={steps}", f"env_workers={count}") as done:
+            weights = (done.run.directory / "policy.safetensors").read_bytes()
+            runs.append((done.seconds, done.run.summary["steps_per_second"], weights))
+    (alone, slow, weights), (helped, quick, also_weights) = runs
+    assert weights == also_weights
+    gains = f"{alone / helped:.2f}× | {quick / slow:.2f}×"
+    print(f"| {name} | {workers} | {alone:.0f} | {helped:.1f} | {gains} |", flush=True)
