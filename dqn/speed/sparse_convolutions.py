@@ -94,7 +94,7 @@ def features(network: QNetwork, images: Tensor) -> Tensor | None:
     """`network.features(images)`, or None where too much differs for this to be faster."""
     torso, inputs, images = network.torso, network.inputs, images.contiguous()
     background, changed = _find_changes(images)
-    if changed.mean() > MOST_CHANGED:
+    if _is_too_much(changed):
         return None
 
     convs = [layer for layer in torso.children() if isinstance(layer, Conv)]
@@ -108,7 +108,7 @@ def features(network: QNetwork, images: Tensor) -> Tensor | None:
         # A block here is `stride` outputs of the layer before, each reached by n of its blocks.
         window = before.kernel_size[0] // before.stride[0] + stride - 1
         changed = F.max_pool2d(torch.from_numpy(changed).float(), window, stride).numpy() > 0
-        if changed.mean() > MOST_CHANGED or any(side % stride for side in outputs.shape[1:3]):
+        if _is_too_much(changed) or any(side % stride for side in outputs.shape[1:3]):
             break
         background = base.relu()
         base = conv(background)
@@ -119,6 +119,10 @@ def features(network: QNetwork, images: Tensor) -> Tensor | None:
     for layer in list(torso.children())[2 * done :]:
         outputs = layer(outputs)
     return outputs
+
+
+def _is_too_much(changed: np.ndarray) -> bool:
+    return bool(np.count_nonzero(changed) > MOST_CHANGED * changed.size)
 
 
 def _find_changes(images: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -144,7 +148,7 @@ def _differences(images: Tensor, background: Tensor, changed: np.ndarray, stride
         taken = source.reshape(-1, stride * depth).index_select(0, torch.from_numpy(rows.ravel()))
         return taken.view(len(block), planes * stride * stride * depth).float()
 
-    rows = table[block]
+    rows = table.take(block, 0)
     return take(images, rows + image[:, None] * table.size) - take(background, rows)
 
 
@@ -157,7 +161,7 @@ def _lay(blocks: Tensor, changed: np.ndarray, weight: Tensor, stride: int, base:
     pieces = weight.reshape(*weight.shape[:3], n, stride, n, stride).permute(3, 5, 0, 1, 4, 6, 2)
     products = F.linear(blocks, pieces.reshape(n * n * channels, -1)).view(-1, channels)
     image, block = np.divmod(np.flatnonzero(changed), changed[0].size)
-    reached, inside = (table[block] for table in _outputs_reached(height, width, n))
+    reached, inside = (table.take(block, 0) for table in _outputs_reached(height, width, n))
     rows = torch.from_numpy((reached + image[:, None] * height * width).ravel())
     outputs = base.permute(0, 2, 3, 1).reshape(-1, channels).repeat(len(changed), 1)
     outputs.index_add_(0, rows, products * torch.from_numpy(inside.reshape(-1, 1)))
