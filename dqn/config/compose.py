@@ -5,12 +5,14 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -21,18 +23,46 @@ from dqn.config import hydra_adapter, secrets
 from dqn.config.overrides import for_hydra
 from dqn.config.validation import all_keys, flatten, unknown_key
 from dqn.errors import BadInput, did_you_mean
+from dqn.settings import Config
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package once installed, and beside it in a checkout.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
+_SECTIONS = {field.name for field in dataclasses.fields(Config)}
+
 ConfigStore.instance().store("tabular_settings", dataclasses.asdict(tabular.settings.Settings()))
 
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
+    words = for_hydra(overrides)
+    presets = tuple(word for word in words if re.fullmatch(r"agent=\w+", word))
     with plain_errors():
-        composed = hydra_adapter.load([str(CONFIGS)], "config", for_hydra(overrides), RunMode.RUN)
-        return to_data(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+        rest = OverridesParser.create().parse_overrides([w for w in words if w not in presets])
+        if not all(map(_sets_one_value, rest)):
+            return to_data(_load(words))
+        # Composing takes longer than a small run, so a loop of them does it once for each preset.
+        edited = max(path.stat().st_mtime_ns for path in CONFIGS.rglob("*.yaml"))
+        composed = OmegaConf.create(_preset(presets, edited))
+        OmegaConf.set_struct(composed, True)
+        hydra_adapter.apply_overrides(rest, composed)
+        return to_data(composed)
+
+
+def _sets_one_value(override: Override) -> bool:
+    section = override.key_or_group.partition(".")[0]
+    is_key = "." in override.key_or_group if section == "agent" else section in _SECTIONS
+    return is_key and override.package is None and not override.is_sweep_override()
+
+
+@lru_cache(maxsize=32)
+def _preset(words: tuple[str, ...], edited: int) -> dict[Any, Any]:
+    return OmegaConf.to_container(_load(words))  # type: ignore[return-value]
+
+
+def _load(words: Sequence[str]) -> DictConfig:
+    composed = hydra_adapter.load([str(CONFIGS)], "config", words, RunMode.RUN)
+    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
 
 
 @cache

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -248,14 +248,18 @@ def to_yaml(config: Config) -> str:
     """Without `run_dir`, so that the text repeats the run in a new directory."""
     data = dataclasses.asdict(config) | {"run_dir": None}
     try:
-        # OmegaConf quotes the strings that it would read back as numbers; PyYAML would not.
-        text = yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False)
-        return OmegaConf.to_yaml(yaml.load(text, yaml.CSafeLoader))
+        return _requoted(yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False))
     except (yaml.YAMLError, OmegaConfBaseException):
         raise BadInput(
             "env_kwargs should hold only numbers, text, lists and mappings. For other arguments, "
             "give a function as env."
         ) from None
+
+
+@lru_cache(maxsize=1)
+def _requoted(text: str) -> str:
+    """OmegaConf quotes the strings that it would read back as numbers; PyYAML does not."""
+    return OmegaConf.to_yaml(yaml.load(text, yaml.CSafeLoader))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from dqn.envs.simulators import Recipe, Simulators
 from dqn.errors import BadInput, RunFailed
 from dqn.watchdog import withheld_from_forks
 
+STARTING_SECONDS = 60  # the least that a worker gets for its imports
 CLOSING_SECONDS = 3
 
 
@@ -138,7 +139,8 @@ def _serve(last_words: IO[str], timeout: float) -> None:
         while True:
             request = pickle.load(requests)
             # This watchdog needs no lock of the interpreter's, so it ends a hang in C code too.
-            faulthandler.dump_traceback_later(timeout, file=last_words, exit=True)
+            allowed = timeout if simulators else max(timeout, STARTING_SECONDS)
+            faulthandler.dump_traceback_later(allowed, file=last_words, exit=True)
             try:
                 simulators = simulators or Simulators(pickle.loads(recipe))
                 reply = None, getattr(simulators, request[0])(*request[1])

@@ -95,12 +95,12 @@ def faulty(fault):
             lambda: os.kill(os.getpid(), signal.SIGSEGV) if os.fork() else time.sleep(600),
             r"killed by SIGSEGV.*, line \d+",
         ),
-        (lambda: time.sleep(60), r"hung in its worker, at.*, line \d+.*timeout=4 seconds"),
+        (lambda: time.sleep(60), r"hung in its worker, at.*, line \d+.*timeout=2 seconds"),
     ],
 )
 def test_a_workers_fault_is_named_and_leaves_no_orphan(fault, said):
     with pytest.raises(dqn.RunFailed, match=said):
-        dqn.train(env=faulty(fault), overrides=TINY.split(), env_workers=2, env_worker_timeout=4)
+        dqn.train(env=faulty(fault), overrides=TINY.split(), env_workers=2, env_worker_timeout=2)
     assert not [p for p in psutil.process_iter(["cwd"]) if is_left(p)]
 
 
@@ -124,10 +124,14 @@ def test_workers_outlast_ctrl_c_for_the_save_and_not_their_parent(name):
     assert name == "SIGKILL" or summary["checkpoint_steps"] == summary["steps"] > 0
 
 
-@pytest.mark.parametrize(("env", "times"), [("tasks:Slow", 1), ("CartPole-v1", 0)])
-def test_a_run_that_waits_for_its_environment_says_so_once(build, monkeypatch, caplog, env, times):
+@pytest.mark.parametrize(
+    ("env", "steps", "times"), [("tasks:Slow", 160, 1), ("CartPole-v1", 5000, 0)]
+)
+def test_a_run_that_waits_for_its_environment_says_so_once(
+    build, monkeypatch, caplog, env, steps, times
+):
     monkeypatch.setattr(deep, "WATCHED_SECONDS", 0.2)
-    until_step(build(f"env={env} {TINY}"), 200)
+    until_step(build(f"env={env} {TINY}"), steps)
     assert caplog.text.count("env_workers=") == times
 
 

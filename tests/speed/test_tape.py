@@ -15,6 +15,7 @@ CPU = torch.device("cpu")
 MORE = [
     "agent=rainbow",
     "agent=nature",
+    "agent.tau=0.1 agent.normalize_targets=true agent.weight_decay=0.1",
     "agent.replay.store=lz4",
     "agent.target_sync=0",
     "env=FrozenLake-v1 agent.standardize_inputs=true",

@@ -3,6 +3,8 @@
 All true values are negative, so an output that is never trained looks best.
 """
 
+from bisect import bisect
+
 import gymnasium
 import numpy as np
 import small_mdp
@@ -14,6 +16,7 @@ LEGAL = np.array([[1, 1, 0], [0, 1, 0], [1, 1, 0]], bool)
 P = np.concatenate([small_mdp.P, small_mdp.P[:, :1]], axis=1)
 R = np.array([[-0.5, -1.2, 0], [0, -0.6, 0], [-1.4, -0.7, 0]])
 UNIFORM = LEGAL / LEGAL.sum(1, keepdims=True)
+CUMULATIVE = P.cumsum(2).tolist()
 OVERRIDES = f"{small_mdp.OVERRIDES} env=masked_mdp:MaskedMDP"
 
 
@@ -27,8 +30,8 @@ class MaskedMDP(gymnasium.Env):
 
     def step(self, action):
         assert LEGAL[self.state, action], "an illegal action was sent"
-        reward = R[self.state, action] + self.np_random.uniform(-0.1, 0.1)
-        following = int((P[self.state, action].cumsum() > self.np_random.random()).argmax())
+        reward = R[self.state, action] + 0.2 * self.np_random.random() - 0.1
+        following = bisect(CUMULATIVE[self.state][action], self.np_random.random())
         self.state, self.time, over = following % 3, self.time + 1, following == 3
         mask = LEGAL[self.state] & (not over)
         return self.state, reward, over, self.time == LIMIT, {"action_mask": mask}

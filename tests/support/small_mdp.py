@@ -1,5 +1,7 @@
 """A stochastic MDP with a short time limit, and its exact values, worked out here."""
 
+from bisect import bisect
+
 import gymnasium
 import numpy as np
 from scipy.special import logsumexp
@@ -14,6 +16,7 @@ P = np.array(
     ]
 )
 R = np.array([[0.5, 0.6], [0.9, 0.3], [1.0, 0.8]])
+CUMULATIVE = P.cumsum(2).tolist()
 OVERRIDES = (
     f"env=small_mdp:SmallMDP agent.gamma={GAMMA} steps=16000 num_envs=16 agent.train_every=16 "
     "agent.batch_size=256 agent.hidden=32 agent.target_sync=160 agent.lr=1e-2 "
@@ -32,8 +35,8 @@ class SmallMDP(gymnasium.Env):
         return self.state, {}
 
     def step(self, action):
-        reward = R[self.state, action] + self.np_random.uniform(-0.3, 0.3)
-        following = int((P[self.state, action].cumsum() > self.np_random.random()).argmax())
+        reward = R[self.state, action] + 0.6 * self.np_random.random() - 0.3
+        following = bisect(CUMULATIVE[self.state][action], self.np_random.random())
         self.state, self.time = following % 3, self.time + 1
         return self.state, reward, following == 3, self.time == 4, {}
 

@@ -16,7 +16,6 @@ SWITCHES = [
     "agent.target=monte_carlo",
     "agent.normalize_targets=true",
     "agent.layer_norm=true",
-    "agent.tau=0.1",
 ]
 MEANINGLESS = [
     ("agent.double=true", "agent.target=sarsa"),
