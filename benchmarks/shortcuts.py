@@ -9,6 +9,8 @@ for run in ("env=CartPole-v1", "env=Pong", "env=Pong agent=fast"):
     with build(*run.split(), *LEARNING) as training:
         settle(training, updates=20)
         for name in training.shortcuts.in_use():
+            if "target" in name and training.shortcuts.recordings:
+                continue  # it is inside the recordings, and cannot be switched
             ratios = []
             for _ in range(15):  # short turns, so that the machine's drift meets both alike
                 speeds = []

@@ -1,8 +1,8 @@
-"""What `env_workers` gains on slow simulators, as whole `dqn train` processes."""
+"""What `env_workers` gains on slow simulators, as whole `dqn train` processes. 15 minutes."""
 
 from harness import hardware, train
 
-CASES = {"Waiting": (16, 20_000), "Computing": (2, 20_000)}  # workers and steps
+CASES = {"Waiting": (16, 100_000), "Computing": (2, 20_000)}  # workers and steps
 
 print(hardware())
 print("\n| Simulator | Workers | Seconds without | With | Gain | Gain while training |")

@@ -62,7 +62,7 @@ class Worker:
         with suppress(OSError):  # it has died, as `receive` will say
             if recipe:
                 _write(self._process.stdin, recipe)
-            _write(self._process.stdin, (method, arguments))
+            _write(self._process.stdin, (method, arguments), quick=method == "step")
 
     def receive(self) -> Any:
         assert self._process.stdout is not None
@@ -120,8 +120,9 @@ def _end_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-def _write(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(cloudpickle.dumps(message))
+def _write(pipe: IO[bytes], message: Any, quick: bool = False) -> None:
+    # A step's messages hold none of the user's classes, and need no cloudpickle.
+    pipe.write((pickle if quick else cloudpickle).dumps(message))
     pipe.flush()
 
 
@@ -151,7 +152,7 @@ def _serve(last_words: IO[str], timeout: float) -> None:
                 cause = f"{error!r} ({Path(place.filename).name}, line {place.lineno})"
                 reply = traceback.format_exc(), f"An environment raised {cause} in its worker."
             faulthandler.cancel_dump_traceback_later()
-            _write(replies, reply)
+            _write(replies, reply, quick=request[0] == "step")
     if simulators:
         simulators.close()
 
