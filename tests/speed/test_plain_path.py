@@ -42,7 +42,7 @@ def test_20_updates_agree_at_the_real_batch_size(build, caplog, overrides, short
     assert not caplog.text
     assert default.metrics()["train/loss"] == pytest.approx(plain.metrics()["train/loss"], 1e-3)
     print(f"{overrides}: {torch.dist(found, wanted) / wanted.norm():.1e} of the weights' change")
-    assert torch.dist(found, wanted) < 0.02 * wanted.norm()
+    assert torch.dist(found, wanted) < 0.01 * wanted.norm()
 
 
 # Prints how far the default path's weights end from the plain path's, in units of their change.
