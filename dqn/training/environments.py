@@ -1,6 +1,5 @@
 """Making the environments that a configuration names."""
 
-
 import gymnasium
 import numpy as np
 
