@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from dqn.config.migrations import with_added_keys
 from dqn.config.validation import flatten
 from dqn.errors import BadInput
 from dqn.runs.run import Run
+from dqn.runs.summary import Summary
 
 Settings = dict[str, str]  # each flat key's value, as it would be typed
 
@@ -25,32 +26,15 @@ INCIDENTAL = (
 )
 
 
-class Entry(BaseModel):
+class Entry(Summary):
     """A run and its summary. One whose summary cannot be used has the status `unreadable`."""
 
-    model_config = ConfigDict(allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(allow_inf_nan=False, frozen=True, extra="ignore")
 
     directory: Path
     name: str
-    status: str
-    error: str | None = None
-    env: str | None = None
-    agent: str | None = None
-    seed: int | None = None
-    protocol: str | None = None
-    steps: int = 0
-    target_steps: int = 0
-    checkpoint_steps: int | None = None
-    seconds: float = 0
-    steps_per_second: float = 0
-    train_return: float | None = None
-    eval_return: float | None = None
-    hardware: str | None = None
+    hardware: str | None = None  # these two are of `Training.machine`
     threads: int | None = None
-    source_hash: str | None = None
-    env_hash: str | None = None
-    inputs_hash: str | None = None
-    stopped_early: bool = False
 
 
 def read_entry(directory: Path, name: str | None = None) -> Entry:
