@@ -110,7 +110,7 @@ def upload(data: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 
 def write_rows(tensor: Tensor, first: int, rows: np.ndarray) -> None:
-    """`tensor[first:] = rows`. For a few rows on the host, NumPy takes a fifth of the time."""
+    """`tensor[first:] = rows`. For a few rows on the host, NumPy is quicker."""
     if tensor.is_cpu:
         tensor.numpy()[first : first + len(rows)] = rows
     else:

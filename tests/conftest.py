@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def presets_are_parsed_once():
-    """Hydra parses the same ten files for each configuration, which takes a tenth of the suite."""
+    """Hydra parses the same ten files for each configuration, which is slow."""
     load, parsed = yaml.load, {}
 
     def load_once(stream, Loader):

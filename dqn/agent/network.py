@@ -119,7 +119,7 @@ class QNetwork(nn.Module):
             self.set_mode(training=False)
 
     def set_mode(self, training: bool) -> None:
-        for layer in (self, *self._layers):  # `train` would take 2% of a small update
+        for layer in (self, *self._layers):  # `train` is slow beside a small update
             vars(layer)["training"] = training
         if self._has_own_torso:  # which may have a `train` of its own
             self.torso.train(training)
