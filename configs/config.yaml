@@ -33,6 +33,7 @@ eval:
   episodes: {atari: 10, other: 20, tabular: 100}
   epsilon: {atari: 0.001, other: 0.0}
   max_steps: {atari: 27_000, other: 10_000, tabular: 1_000}  # 27,000 steps are 108,000 frames
+  stop_at: null
 checkpoint:
   minutes: 10
   every: 0

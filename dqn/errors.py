@@ -1,7 +1,8 @@
 """The three ways in which a command ends early. Each message is whole: no traceback is needed."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -24,6 +25,15 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(signal_number)
         self.signal_number = signal_number
         self.run = run  # the `Run`, unless a whole sweep was stopped
+
+
+@contextmanager
+def optional_install(purpose: str, packages: str) -> Iterator[None]:
+    """Around the imports of an optional install, to print the line that brings it."""
+    try:
+        yield
+    except ImportError:
+        raise BadInput(f"{purpose} needs an optional install: pip install {packages}") from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -255,6 +255,8 @@ class Evaluation:
     """Probability of a random action."""
     max_steps: Period
     """An evaluation episode is cut off after this many steps."""
+    stop_at: float | None
+    """The run finishes once an evaluation reaches this score."""
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -20,6 +20,7 @@ _ROOT = Path(__file__).parents[2]
 # These start runs or show them, and change no result.
 _NOT_HASHED = (
     *("dqn/cli/", "dqn/reports/", "dqn/sweeps/", "dqn/video/", "dqn/text.py"),
+    *("dqn/exporting/", "dqn/tuning/"),
     *("dqn/runs/board.py", "dqn/runs/catalog.py", "dqn/runs/progress.py"),
     *("tabular/textbook/", "tabular/plots.py"),
 )

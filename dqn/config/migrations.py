@@ -22,6 +22,7 @@ ADDED_KEYS: dict[str, Any] = {
     "agent.max_grid_side": 0,
     "env_workers": 0,
     "env_worker_timeout": 300.0,
+    "eval.stop_at": None,
 }
 
 
