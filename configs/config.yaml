@@ -2,7 +2,7 @@
 # A value written {atari: …, other: …} follows the kind of environment; `tabular` is for tabular agents.
 defaults:
   - _self_
-  - agent: dqn
+  - agent: auto
 
 env: Pong
 env_kwargs: {}

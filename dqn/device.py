@@ -97,7 +97,7 @@ def choose_bfloat16(precision: str, network: str, device: torch.device) -> bool:
         return precision == "bfloat16"
     if device.type == "cuda":  # smaller networks are bound by kernel launches, which casts add to
         return network == "impala" and torch.cuda.get_device_capability(device) >= (8, 0)
-    convolutional = network in ("nature", "dqn2013", "efficient", "impala")
+    convolutional = network in ("nature", "dqn2013", "efficient", "impala", "grid")
     return convolutional and torch.cpu._is_avx512_bf16_supported()
 
 

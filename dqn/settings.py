@@ -10,7 +10,7 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 NETWORKS = ("auto", "nature", "dqn2013", "efficient", "impala", "grid", "mlp")
 LOSSES = ("mse", "huber")
 TARGETS = ("bellman", "sarsa", "monte_carlo")
-EXPLORATIONS = ("epsilon_greedy", "boltzmann")
+EXPLORATIONS = ("epsilon_greedy", "ez_greedy", "boltzmann")
 # What users can replace with their own code: keys of `agent`, each with its PART_kwargs.
 PARTS = ("network", "loss", "target", "auxiliary", "exploration")
 
@@ -112,10 +112,13 @@ class Agent:
     """After each update, the target network moves this share of the way to the online one. That
     replaces the copies of `agent.target_sync`."""
     exploration: Annotated[str, _builtin_or_own(EXPLORATIONS)]
-    """How training chooses actions: `epsilon_greedy`, `boltzmann` or `module:name`."""
+    """How training chooses actions: `epsilon_greedy`, `ez_greedy`, `boltzmann` or
+    `module:name`."""
     exploration_kwargs: dict[str, Any]
-    """Its arguments. `boltzmann` takes `temperature`."""
+    """Its arguments. `ez_greedy` takes `longest`, and `boltzmann` takes `temperature`."""
     epsilon: Epsilon
+    wait_for_reward: bool
+    """ε and the learning rate do not begin to fall before the first reward that is not 0."""
     replay: Replay
     clip_rewards: bool
     """Learn from rewards clipped to [−1, 1]. Logged scores are always raw."""
@@ -134,7 +137,10 @@ class Agent:
     monte_carlo_steps: Size
     """A Monte Carlo return bootstraps after this many steps, as at a time limit."""
     normalize_targets: bool
-    """Learn targets divided by their running spread (Pop-Art)."""
+    """Learn targets divided by their running spread (Pop-Art). C51 has its support instead."""
+    reward_unit: Positive | Auto
+    """The reward that counts as 1: the least such spread, and the unit of priorities and of
+    Munchausen's τ and bound. `auto`: the root mean square of the first rewards."""
     network: Annotated[str, _builtin_or_own(NETWORKS)]
     """`nature`, `dqn2013`, `efficient`, `impala`, `grid`, `mlp` or `module:Class`. `auto`:
     `nature` for images, `grid` for small ones, otherwise `mlp`."""
@@ -147,20 +153,27 @@ class Agent:
     after any other network. `auto`: the network's own."""
     layer_norm: bool
     """LayerNorm before and after the last hidden layer."""
-    standardize_inputs: bool
-    """Subtract the warm-up's mean observation, and scale the rest to a spread of ¼."""
+    standardize_inputs: bool | Literal["running"]
+    """`running`: centre and scale each input by its own statistics, over the whole run. `true`:
+    subtract the warm-up's mean observation, and give all inputs one scale."""
     impala_width: Annotated[int, Field(ge=1, le=16)]
     """Multiplies Impala's channels."""
     spectral_norm: bool
     """Spectral normalisation of the convolutions in Impala's residual blocks."""
     warm_start: str | None
     """A run directory whose weights this run starts from."""
+    weight_averaging: Fraction
+    """Evaluate and save a moving average of the weights, over this share of the updates so far;
+    0 uses the latest weights."""
     double: bool
     """The online network chooses the next action, and the target network values it."""
     dueling: bool
     """Separate streams for the state's value and the advantages."""
     n_step: Count
     """Rewards summed before bootstrapping."""
+    cut_returns: bool
+    """Bootstrap early where the next action was not greedy, as Watkins's Q(λ) does. Sarsa and
+    Monte Carlo returns are never cut."""
     noisy: bool
     """Learned noise in the last two dense layers."""
     noisy_sigma: Positive
@@ -194,6 +207,10 @@ class Agent:
         return self.monte_carlo_steps if self.target == "monte_carlo" else self.n_step
 
     @property
+    def cuts_returns(self) -> bool:
+        return self.cut_returns and self.n_step > 1 and self.target != "sarsa"
+
+    @property
     def has_target_network(self) -> bool:
         return self.target_sync > 0 or self.tau is not None
 
@@ -220,10 +237,6 @@ class Agent:
             "its own": self.head != "scalar" and bool(self.loss_kwargs),
             "agent.auxiliary_kwargs need an agent.auxiliary": (
                 self.auxiliary is None and bool(self.auxiliary_kwargs)
-            ),
-            "agent.normalize_targets rescales predicted values, and agent.head=c51 predicts "
-            "probabilities: set agent.v_min and agent.v_max": (
-                self.normalize_targets and self.head == "c51"
             ),
             "agent.v_min and agent.v_max must both be numbers, or both auto": (
                 any(automatic) and not all(automatic)

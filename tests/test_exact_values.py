@@ -33,8 +33,9 @@ def test_dqn_finds_the_optimal_values(build):
         "agent.head=c51 agent.atoms=31",
         "agent.head=qr agent.quantiles=16",
         "agent.head=iqn",
-        "agent.normalize_targets=true",
-        "agent.tau=0.1 agent.normalize_targets=true",
+        "agent.normalize_targets=false",
+        "agent=fast",
+        "agent.tau=0.1",
         "agent.exploration=boltzmann agent.hidden=[16,24,16]",
     ],
 )
@@ -45,7 +46,10 @@ def test_each_switch_finds_the_optimal_values(build, switch):
 def test_munchausen_finds_its_soft_fixed_point(build):
     exact = small_mdp.munchausen_q(alpha=0.9, tau=0.3, clip=-1)
     assert np.abs(exact / small_mdp.optimal_q() - 1).max() > 0.15
-    assert error(build, "agent.munchausen=true agent.munchausen_tau=0.3", exact) < 0.05
+    assert (
+        error(build, "agent.munchausen=true agent.munchausen_tau=0.3 agent.reward_unit=1", exact)
+        < 0.05
+    )
 
 
 def test_sarsa_values_the_policy_that_acts(build):
@@ -70,7 +74,7 @@ def test_a_time_limit_bootstraps(build, switch):
     assert learnt_q(training, 1600, [0]).item() == pytest.approx(10, rel=0.02)
 
 
-@pytest.mark.parametrize("switch", ["agent.normalize_targets=true", "agent.head=c51"])
+@pytest.mark.parametrize("switch", ["", "agent.head=c51"])
 def test_unclipped_returns_of_any_size_are_reached(build, switch):
     training = build(f"env=toys:OneState env_kwargs.reward=1e4 agent.gamma=0.5 {QUICK} {switch}")
     assert learnt_q(training, 1600, [0]).item() == pytest.approx(2e4, rel=0.02)

@@ -9,7 +9,6 @@ agent:
   spectral_norm: true
   head: iqn
   iqn_samples: {atari: 8, other: 4}
-  normalize_targets: {atari: false, other: true}
   dueling: true
   noisy: true
   munchausen: true

@@ -21,6 +21,7 @@ epsilon:
   start: 1.0
   end: {atari: 0.01, other: 0.05}
   steps: {atari: 250_000, other: 20_000}
+wait_for_reward: false
 replay:
   capacity: {atari: 1_000_000, other: 100_000}
   store: auto
@@ -36,21 +37,24 @@ auxiliary_kwargs: {}
 target: bellman
 target_kwargs: {}
 monte_carlo_steps: 500
-normalize_targets: false
+normalize_targets: {atari: false, other: true}
+reward_unit: {atari: 1.0, other: auto}
 
 network: auto
 max_grid_side: 20
 network_kwargs: {}
 hidden: auto
 layer_norm: false
-standardize_inputs: false
+standardize_inputs: {atari: false, other: running}
 impala_width: 1
 spectral_norm: false
 warm_start: null
+weight_averaging: 0.0
 
 double: false
 dueling: false
 n_step: 1
+cut_returns: false
 noisy: false
 noisy_sigma: 0.5
 munchausen: false

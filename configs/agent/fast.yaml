@@ -1,25 +1,24 @@
 # @package _global_
-# Score per minute on a CPU: small frames, a small network and a short horizon.
-# Off Atari it is `dueling`.
-defaults: [dueling@agent, _self_]
+# Score per minute on a CPU. On Atari: small frames, a small network and a short horizon.
+# The values for other environments are in auto.yaml.
+defaults: [auto@agent, _self_]
 steps: {atari: 600_000}
 atari: {frame_size: 60}
 agent:
   name: fast
   network: {atari: dqn2013, other: auto}
-  layer_norm: {atari: true, other: false}
-  standardize_inputs: {atari: true, other: false}
-  double: {atari: false, other: true}
+  layer_norm: true
+  standardize_inputs: {atari: true}
+  dueling: {atari: true, other: false}
   head: {atari: c51, other: scalar}
   v_min: {atari: -5.0}
   v_max: {atari: 5.0}
   optimizer: {atari: muon, other: adam}
   optimizer_eps: {atari: 3e-5}
-  n_step: {atari: 6, other: 1}
+  n_step: {atari: 6}
   gamma: {atari: 0.97, other: 0.99}
   lr: {atari: 6e-4}
-  lr_decay: {to: {atari: 0.15}, steps: {atari: 300_000, other: 80_000}}
-  grad_clip: {atari: null, other: 10.0}
+  lr_decay: {to: {atari: 0.15}, steps: {atari: 300_000}}
   train_every: {atari: 8}
   learning_starts: {atari: 3_000}
   target_sync: {atari: 500}

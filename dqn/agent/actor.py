@@ -15,10 +15,11 @@ class Actor:
         self.network, self.rule, self.rng = network, rule, rng
         self._device = network.hidden.weight.device
 
-    def act(self, observation: np.ndarray, step: int, epsilon: float) -> np.ndarray:
-        layout, q = self.network.layout, self.q_values
+    def choice(self, observation: np.ndarray, step: int, epsilon: float) -> Choice:
+        """What `rule` chooses from."""
+        layout = self.network.layout
         mask = layout.mask_of(observation)
-        return self.rule(Choice(observation, layout.actions, step, epsilon, self.rng, q, mask))
+        return Choice(observation, layout.actions, step, epsilon, self.rng, self.q_values, mask)
 
     def q_values(self, observation: np.ndarray) -> np.ndarray:
         return (

@@ -33,7 +33,7 @@ class Result(NamedTuple):
     """What an update found before its step. All are `[batch]`."""
 
     loss: Tensor  # the TD loss
-    total_loss: Tensor  # with the auxiliary loss
+    total_loss: Tensor  # plus the auxiliary loss
     q: Tensor
     target: Tensor
 
@@ -47,11 +47,14 @@ class Learner:
         loss: TDLoss,
         auxiliary: Auxiliary | None = None,
     ) -> None:
-        self.online = self.target = online
+        self.online = self.target = self.average = online
         if settings.has_target_network:
             self.target = copy.deepcopy(online).requires_grad_(False)
+        if settings.weight_averaging:
+            self.average = copy.deepcopy(online).requires_grad_(False)
         self.target_rule, self.loss, self.auxiliary = target_rule, loss, auxiliary
         self.tau = settings.tau
+        self._loss_degree = 2 if settings.head == "scalar" else 1  # a quantile loss is linear
         parameters = dict(online.named_parameters())
         if isinstance(auxiliary, nn.Module):
             parameters |= dict(auxiliary.named_parameters("auxiliary"))
@@ -66,17 +69,40 @@ class Learner:
 
         values, features = self.online.learning_pass(batch.observation)
         prediction = values.at(batch.action)
-        total = loss = self.loss(prediction, target)
+        total = objective = loss = self.loss(prediction, target)
         if self.auxiliary is not None:
-            total = loss + self.auxiliary(Update(batch, values, features, self.online, self.target))
-        self.optimizer.minimize(total, batch.weight)  # one step down their weighted mean
+            extra = self.auxiliary(Update(batch, values, features, self.online, self.target))
+            total, objective = loss + extra, loss + self.like_td_loss(extra)
+        self.optimizer.minimize(objective, batch.weight)  # one step down their weighted mean
 
         if self.tau is not None:
             self.move_target(self.tau)
         return Result(loss.detach(), total.detach(), prediction.detach().q, target.q)
 
+    def like_td_loss(self, loss: Tensor) -> Tensor:
+        """Pop-Art divides the TD loss. Another loss keeps its weight if it is divided alike."""
+        normalizer = self.online.normalizer
+        return loss if normalizer is None else loss / normalizer.scale**self._loss_degree
+
+    @property
+    def networks(self) -> list[QNetwork]:
+        return list(dict.fromkeys((self.online, self.target, self.average)))
+
     def sync_target(self) -> None:
         self.target.load_state_dict(self.online.state_dict())
+
+    def sync_all(self) -> None:
+        for network in self.networks[1:]:
+            network.load_state_dict(self.online.state_dict())
+
+    def move_average(self, share: float) -> None:
+        """θ_average ← (1 − share) θ_average + share θ, with the scales that the weights go with."""
+        latest = self.online.state_dict()
+        for name, tensor in self.average.state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(latest[name], share)
+            else:
+                tensor.copy_(latest[name])
 
     @torch.no_grad()
     def move_target(self, tau: float) -> None:
@@ -97,6 +123,7 @@ class Learner:
         parts = {
             "online": self.online.state_dict(),
             "target": self.target.state_dict() if self.target is not self.online else {},
+            "average": self.average.state_dict() if self.average is not self.online else {},
             "optimizer": self.optimizer.tensors(),
         }
         return {f"{part}.{name}": t for part, named in parts.items() for name, t in named.items()}

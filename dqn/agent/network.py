@@ -23,6 +23,8 @@ from dqn.settings import Agent
 class QNetwork(nn.Module):
     """`deterministic` means no noise, fixed quantiles and float32, as in evaluation."""
 
+    reward_unit: Tensor
+
     def __init__(
         self,
         settings: Agent,
@@ -54,7 +56,11 @@ class QNetwork(nn.Module):
         self.activation = nn.ReLU(inplace=True)
         self.output = dense(width, layout.actions * self.head.outputs)
         self.value = dense(width, self.head.outputs) if settings.dueling else None
-        self.normalizer = TargetNormalizer() if settings.normalize_targets else None
+        is_fitted = settings.reward_unit == "auto"
+        unit = 1.0 if settings.reward_unit == "auto" else settings.reward_unit
+        self.register_buffer("reward_unit", torch.tensor(unit), persistent=is_fitted)
+        is_normalized = settings.normalize_targets and settings.head != "c51"
+        self.normalizer = TargetNormalizer(unit, is_fitted) if is_normalized else None
         if torso is None:  # a user's may `view` its features, which channels-last forbids
             self.torso.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.eval()
@@ -133,6 +139,12 @@ class QNetwork(nn.Module):
         advantage = self.output(for_advantage, noise).unflatten(-1, shape)
         value = self.value(for_value, noise).unsqueeze(-2)
         return value + advantage - advantage.mean(-2, keepdim=True)
+
+    def set_reward_unit(self, unit: float) -> None:
+        """Once, before any reward is learnt from. The network then starts alike in any unit."""
+        self.reward_unit.fill_(unit)
+        if self.normalizer is not None:
+            self.normalizer.multiply(unit)
 
     def output_layers(self) -> list[Dense]:
         return [layer for layer in (self.output, self.value) if layer is not None]

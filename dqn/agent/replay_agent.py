@@ -11,8 +11,8 @@ from torch import Tensor
 from dqn.agent.actor import Actor
 from dqn.agent.diagnostics import UpdateStatistics, diagnose
 from dqn.agent.learner import Learner, Result
+from dqn.agent.scaling import Scaling
 from dqn.agent.schedules import linear
-from dqn.agent.support import AutomaticSupport
 from dqn.batch import Batch, Observation, each_tensor
 from dqn.device import upload
 from dqn.envs.vector import Step
@@ -20,8 +20,10 @@ from dqn.replay.buffer import ReplayBuffer
 from dqn.settings import Agent
 
 FIXED_STATES = 128
+LARGE_REWARDS = " For large rewards, set agent.normalize_targets=true."
 LARGEST_GROUP = 8  # of updates that draw their batches together
 MOST_NUMBERS_IN_GROUP = 2**22  # in its observations; more would not stay in the cache
+AVERAGED_POINTS = 8  # at least so many sets of weights lie in the averaging window
 
 
 class ReplayAgent:
@@ -40,25 +42,35 @@ class ReplayAgent:
         self.statistics = UpdateStatistics(self.device, learner.auxiliary is not None)
         self._beta = torch.zeros((), device=replay.device)
         self._fixed_states: Observation | None = None
-        self._support = None
-        if settings.head == "c51" and settings.v_min == "auto":
-            self._support = AutomaticSupport(learner, settings.gamma, envs)
+        self._scaling = Scaling(settings, learner, replay)
+        # The step from which ε and the learning rate fall; None while it waits for a reward.
+        self._decay_starts = None if settings.wait_for_reward else self.learning_starts
+        self._greedy: np.ndarray | None = None  # which of the latest actions were, if it matters
+
+    @property
+    def _decay_elapsed(self) -> int:
+        return -1 if self._decay_starts is None else self.steps - self._decay_starts
 
     @property
     def epsilon(self) -> float:
         schedule = self.settings.epsilon
-        elapsed = self.steps - self.learning_starts
-        return linear(schedule.start, schedule.end, schedule.steps, elapsed)
+        return linear(schedule.start, schedule.end, schedule.steps, self._decay_elapsed)
 
     def act(self, observation: np.ndarray) -> np.ndarray:
-        return self.actor.act(observation, self.steps, self.epsilon)
+        choice = self.actor.choice(observation, self.steps, self.epsilon)
+        actions = self.actor.rule(choice)
+        if self.settings.cuts_returns:
+            self._greedy = choice.is_greedy(actions)
+        return actions
 
     def observe(self, observation: np.ndarray, actions: np.ndarray, step: Step) -> None:
         reward = step.reward.clip(-1, 1) if self.settings.clip_rewards else step.reward
-        self.replay.add(observation, actions, reward, step.terminal, step.ended, step.final)
+        ending = step.terminal, step.ended, step.final
+        self.replay.add(observation, actions, reward, *ending, self._greedy)
         self.steps += len(actions)
-        if self._support is not None:
-            self._support.observe(reward, step.terminal, adapt=self.updates > 0)
+        self._scaling.observe(reward, step.terminal, is_learning=self.updates > 0)
+        if self._decay_starts is None and reward.any():
+            self._decay_starts = max(self.steps, self.learning_starts)
 
     def learn(self) -> None:
         """Make the updates that are due.
@@ -71,13 +83,23 @@ class ReplayAgent:
             return
         if self.updates == 0:
             self._begin_learning()
-        decay, replay = settings.lr_decay, settings.replay
-        self.learner.optimizer.lr.fill_(settings.lr * linear(1, decay.to, decay.steps, elapsed))
+        decay, replay, before = settings.lr_decay, settings.replay, self.updates
+        share_of_lr = linear(1, decay.to, decay.steps, self._decay_elapsed)
+        self.learner.optimizer.lr.fill_(settings.lr * share_of_lr)
         self._beta.fill_(linear(replay.beta, 1, replay.beta_steps, elapsed))
         while self.updates < due:
             count = min(due - self.updates, self.largest_group, self._sync_if_due())
             self.sample_and_update(count)
             self.updates += count
+        if settings.weight_averaging:
+            self._average_if_due(before)
+
+    def _average_if_due(self, updates_before: int) -> None:
+        """The window grows with the run. Neighbouring weights are alike, so most are skipped."""
+        window = self.settings.weight_averaging * self.updates
+        stride = 2 ** int(math.log2(max(1, window / AVERAGED_POINTS)))
+        if strides := self.updates // stride - updates_before // stride:
+            self.learner.move_average(min(1, strides * stride / window))
 
     def _updates_before(self, elapsed: int, inclusive: bool = False) -> int:
         steps, updates = self._period.as_integer_ratio()
@@ -109,27 +131,19 @@ class ReplayAgent:
         return upload(data, self.device)
 
     def update_in_turn(self, batches: Batch, count: int) -> Tensor:
-        """Returns each transition's error: |target − Q|, or a distributional head's loss."""
+        """Returns each transition's error: |target − Q| in reward units, or a distribution's loss."""
         results = [self.learner.update(batch) for batch in batches.chunk(count)]
         result = Result(*map(torch.cat, zip(*results, strict=True)))
         td_error = (result.target - result.q).abs()
         self.statistics.add(result, td_error, self.learner.optimizer.gradient_norm(), count)
-        return td_error if self.settings.head == "scalar" else result.loss
+        is_scalar = self.settings.head == "scalar"
+        return td_error / self.learner.online.reward_unit if is_scalar else result.loss
 
     def _begin_learning(self) -> None:
         spread = (torch.arange(FIXED_STATES, device=self.replay.device) + 0.5) / FIXED_STATES
         states = self.replay.gather(self.replay.slots_at(spread.double())).observation
         self._fixed_states = each_tensor(lambda t: t.to(self.device, copy=True), states)
-        if self.settings.warm_start:  # its weights go with its own input scale and support
-            if self._support is not None:
-                self._support.inherit()
-            return
-        if self.settings.standardize_inputs:
-            network = self.learner.online
-            network.inputs.fit(network.without_mask(self._fixed_states))
-            self.learner.sync_target()
-        if self._support is not None:
-            self._support.fit(self.replay.rewards())
+        self._scaling.begin(self._fixed_states)
 
     def check_finite(self) -> None:
         """This reads from the device, so it is called only before logging and saving."""
@@ -137,8 +151,8 @@ class ReplayAgent:
         if finite < self.updates:
             step = self.learning_starts + self._step_of(finite)
             raise FloatingPointError(
-                f"The loss was not finite at step {step:,}. Lower agent.lr, or for large rewards "
-                "set agent.normalize_targets=true."
+                f"The loss was not finite at step {step:,}. Lower agent.lr."
+                + ("" if self.settings.normalize_targets else LARGE_REWARDS)
             )
 
     def metrics(self) -> dict[str, float]:
@@ -165,7 +179,8 @@ class ReplayAgent:
         if not all(tensor.isfinite().all() for tensor in self.learner.online.parameters()):
             raise FloatingPointError(f"The weights were not finite at step {self.steps:,}.")
         fixed = self._fixed_states
-        return {
+        return self._scaling.state_dict() | {
+            "decay_starts": self._decay_starts,
             "counts": [self.steps, self.updates, self.syncs],
             "tensors": {name: t.cpu().numpy().copy() for name, t in self.tensors().items()},
             "fixed_states": None
@@ -173,7 +188,6 @@ class ReplayAgent:
             else each_tensor(lambda t: t.cpu().numpy(), fixed),
             "rng": self.actor.rng.bit_generator.state,
             "replay": self.replay.state_dict(),
-            "support": self._support and self._support.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -184,5 +198,5 @@ class ReplayAgent:
         self._fixed_states = None if fixed is None else each_tensor(self._to_device, fixed)
         self.actor.rng.bit_generator.state = state["rng"]
         self.replay.load_state_dict(state["replay"])
-        if self._support is not None:
-            self._support.load_state_dict(state.get("support"))
+        self._decay_starts = state.get("decay_starts", self.learning_starts)
+        self._scaling.load_state_dict(state)

@@ -18,7 +18,7 @@ class AutomaticSupport:
     """The returns come from rewards alone. Targets would let a wider support widen itself."""
 
     def __init__(self, learner: Learner, gamma: float, envs: int) -> None:
-        self._networks = list(dict.fromkeys((learner.online, learner.target)))
+        self._networks = learner.networks
         self._gamma = min(gamma, 0.999)
         # Discounted from the newest reward backwards, which is as large as a return and known now.
         self._returns = np.zeros(envs)

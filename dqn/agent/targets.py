@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from dqn.agent.values import Values
 from dqn.batch import Batch, Observation
@@ -58,6 +59,16 @@ def munchausen(
     next_policy = (chooser.q / tau).softmax(1)
     entropy = torch.special.entr(next_policy).sum(1)  # −π log π, and 0 for an illegal action
     return batch.reward + bonus + batch.discount * (following.under(next_policy) + tau * entropy)
+
+
+def in_units_of(unit: Tensor, rule: TargetRule) -> TargetRule:
+    """For a rule with constants that are amounts of reward, such as Munchausen's τ."""
+
+    def scaled(batch: Batch, q_online: QFunction, q_target: QFunction) -> Values:
+        batch = batch._replace(reward=batch.reward / unit)
+        return rule(batch, lambda s: q_online(s) / unit, lambda s: q_target(s) / unit) * unit
+
+    return scaled
 
 
 def choose_target(settings: Agent) -> TargetRule:

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 import tabular.settings
 from dqn.config import hydra_adapter, secrets
 from dqn.config.overrides import for_hydra
-from dqn.config.validation import all_keys, flatten, unknown_key
+from dqn.config.validation import all_keys, flatten, unknown_key, validate
 from dqn.errors import BadInput, did_you_mean
 from dqn.settings import Config
 
@@ -67,8 +67,8 @@ def _load(words: Sequence[str]) -> DictConfig:
 
 @cache
 def defaults() -> dict[str, Any]:
-    """By their dotted keys."""
-    return flatten(compose([]))
+    """Those for Atari, by their dotted keys."""
+    return flatten(dataclasses.asdict(validate(compose([]))))
 
 
 def to_data(composed: DictConfig) -> dict[str, Any]:

@@ -23,6 +23,10 @@ ADDED_KEYS: dict[str, Any] = {
     "env_workers": 0,
     "env_worker_timeout": 300.0,
     "eval.stop_at": None,
+    "agent.reward_unit": 1.0,
+    "agent.wait_for_reward": False,
+    "agent.cut_returns": False,
+    "agent.weight_averaging": 0.0,
 }
 
 

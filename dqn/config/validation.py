@@ -18,7 +18,7 @@ from dqn.envs.games import find_game
 from dqn.errors import BadInput, did_you_mean
 from dqn.settings import PARTS, STRICT, Agent, Config
 
-KINDS = {"atari", "other", "tabular"}
+KINDS = {"atari", "other", "tabular", "monte_carlo"}  # of run: a preset may give each a value
 RESUMABLE = (
     *("steps", "device", "threads", "precision", "capture", "agent.replay.store"),
     *("env_workers", "env_worker_timeout", "eval.*", "checkpoint.*", "log.*"),
@@ -35,7 +35,10 @@ def validate(data: dict[str, Any]) -> Config:
     env = data.get("env")
     is_atari = isinstance(env, str) and find_game(env) is not None
     kind = "tabular" if is_tabular else "atari" if is_atari else "other"
-    config = _parse(Config, {k: _for_kind(v, kind, k) for k, v in data.items()}, prefix="")
+    kinds = [kind, "other"]
+    if isinstance(data.get("agent"), dict) and data["agent"].get("target") == "monte_carlo":
+        kinds.insert(0, "monte_carlo")
+    config = _parse(Config, {k: _for_kind(v, kinds, k) for k, v in data.items()}, prefix="")
     if is_tabular:
         _refuse_parts(config.agent)
     agent = _parse(schema, config.agent, prefix="agent.")
@@ -72,12 +75,13 @@ def agent_schema(data: dict[str, Any]) -> type:
     return tabular.settings.Settings if is_tabular else Agent
 
 
-def _for_kind(value: Any, kind: str, key: str) -> Any:
+def _for_kind(value: Any, kinds: list[str], key: str) -> Any:
+    """Where there is a value for each kind of run, take that of the first of `kinds` with one."""
     if not isinstance(value, dict) or key in OPEN_SECTIONS:
         return value
     if value and value.keys() <= KINDS:
-        return value.get(kind, value.get("other"))
-    return {name: _for_kind(item, kind, f"{key}.{name}") for name, item in value.items()}
+        return next((value[kind] for kind in kinds if kind in value), None)
+    return {name: _for_kind(item, kinds, f"{key}.{name}") for name, item in value.items()}
 
 
 def _refuse_parts(agent: dict[str, Any]) -> None:

@@ -148,9 +148,9 @@ def refuse_running_statistics(env: gymnasium.Env) -> None:
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, NormalizeObservation) and env.update_running_mean:
             raise BadInput(
-                "The NormalizeObservation wrapper is not needed: remove it, and set "
-                "agent.standardize_inputs=true. Its statistics would not be saved with the policy, "
-                "so evaluation and later use would see other inputs than training did."
+                "The NormalizeObservation wrapper is not needed: the agent scales its own inputs "
+                "(agent.standardize_inputs). Remove it. Its statistics would not be saved with the "
+                "policy, so evaluation and later use would see other inputs than training did."
             )
         env = env.env
 

@@ -14,16 +14,24 @@ class TargetNormalizer(nn.Module):
     mean: Tensor
     variance: Tensor
     count: Tensor
+    floor: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, floor: float, floor_is_fitted: bool) -> None:
         super().__init__()
         for name in ("mean", "variance", "count"):
             self.register_buffer(name, torch.zeros(()))
+        self.register_buffer("floor", torch.tensor(floor), persistent=floor_is_fitted)
 
     @property
     def scale(self) -> Tensor:
-        """At least 1: magnifying the nearly equal targets of early training only adds noise."""
-        return self.variance.sqrt().clamp(min=1)
+        """It has a floor: magnifying the nearly equal targets of early training only adds noise."""
+        return self.variance.sqrt().maximum(self.floor)
+
+    def multiply(self, factor: float) -> None:
+        """Multiply every Q-value, and leave the weights as they are."""
+        self.floor.mul_(factor)
+        self.mean.mul_(factor)
+        self.variance.mul_(factor).mul_(factor)
 
     def restore(self, outputs: Tensor) -> Tensor:
         return outputs * self.scale + self.mean
@@ -36,7 +44,9 @@ class TargetNormalizer(nn.Module):
         self.mean.lerp_(targets.mean(), rate)
         self.variance.lerp_(((targets - old_mean) * (targets - self.mean)).mean(), rate)
         self.variance.clamp_(min=0)
+        scale = self.scale
+        ratio, shift = old_scale / scale, (old_mean - self.mean) / scale
         for layer in output_layers:  # an offset of all advantages cancels, so each layer gets it
             for parameter in layer.parameters():
-                parameter.mul_(old_scale / self.scale)
-            layer.bias.add_((old_mean - self.mean) / self.scale)
+                parameter.mul_(ratio)
+            layer.bias.add_(shift)

@@ -71,6 +71,7 @@ class ReplayBuffer:
         gamma: float,
         n_step: int = 1,
         priorities: Priorities | None = None,
+        cut_returns: bool = False,  # before an action that was not greedy
     ) -> None:
         self.ring, self.stores, self.priorities = ring, stores, priorities
         self.device = device = next(iter(stores.values())).device
@@ -79,9 +80,10 @@ class ReplayBuffer:
         self._layout, self._n = layout, n_step
         self._envs = np.arange(ring.envs)
         self._age = np.zeros(ring.envs, np.uint8)
+        columns = _COLUMNS | ({"greedy": torch.bool} if cut_returns else {})
         self._data = {
             name: torch.empty(ring.size, dtype=dtype, device=device)
-            for name, dtype in _COLUMNS.items()
+            for name, dtype in columns.items()
         }
         self._first = torch.zeros((), dtype=torch.int64, device=device)
         self._count = torch.zeros((), dtype=torch.int64, device=device)
@@ -119,6 +121,7 @@ class ReplayBuffer:
         terminal: np.ndarray,
         ended: np.ndarray,
         final: np.ndarray,
+        greedy: np.ndarray | None = None,
     ) -> None:
         """Store one step of every environment. A lost life is `terminal` but not `ended`."""
         row, ring, before = self.written, self.ring, self.sampleable_rows
@@ -127,6 +130,7 @@ class ReplayBuffer:
         self._free_spare_slots(before_row=row + 1 - ring.rows)
         successor = ring.start(row + 1) + self._envs
         values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
+        values += [] if greedy is None else [greedy]
         for column, value in zip(self._data.values(), values, strict=True):
             write_rows(column, start, value)
         self.written += 1
@@ -225,6 +229,8 @@ class ReplayBuffer:
             return self._data["reward"].take(slots), self._powers[1], slots
         window = (slots[:, None] + self._ahead * self.ring.envs) % self.ring.size  # [batch, n]
         goes_on = self._data["end"].take(window) == GOES_ON
+        if "greedy" in self._data:
+            goes_on[:, :-1] &= self._data["greedy"].take(window[:, 1:])
         final = self._ahead.masked_fill(goes_on, self._n - 1).amin(1, keepdim=True)
         rewards = self._data["reward"].take(window).masked_fill_(self._ahead > final, 0)
         total = (rewards * self._powers[:-1]).sum(1)
@@ -255,10 +261,16 @@ class ReplayBuffer:
     def rewards(self) -> Tensor:
         return self._data["reward"][: self.written * self.ring.envs]
 
+    def frames(self, rows: range) -> Observation:
+        """The newest frame of each observation in these rows."""
+        slots = self._slots(rows.start, rows.stop)
+        parts = {name: store.read(slots) for name, store in self.stores.items()}
+        return parts if len(parts) > 1 else parts.popitem()[1]
+
     def export(self, rows: range) -> dict[str, np.ndarray]:
         """These rows as arrays. Only the newest row ever changes, so each is saved about once."""
         slots = self._slots(rows.start, rows.stop)
-        saved = {name: self._data[name][slots].cpu().numpy() for name in _COLUMNS}
+        saved = {name: column[slots].cpu().numpy() for name, column in self._data.items()}
         frame_slots = self._frame_slots(rows, saved["successor"])
         for prefix, store in self._stores_by_prefix():
             blocks = store.export(frame_slots)

@@ -101,7 +101,7 @@ def features(network: QNetwork, images: Tensor) -> Tensor | None:
     first, done = convs[0], 1
     base = first(inputs(background))
     blocks = _differences(images[..., None], background, changed, WORD)
-    weight = first.weight[:, :, None] * (first.scale * inputs.slope)
+    weight = (first.weight * (first.scale * inputs.slope))[:, :, None]
     outputs = _lay(blocks, changed, weight, WORD, base)
     for before, conv in pairwise(convs):
         stride = conv.stride[0]

@@ -14,6 +14,7 @@ import torch
 
 from dqn import machine
 from dqn.agent.actor import Actor
+from dqn.agent.exploration import QValues
 from dqn.agent.learner import Learner
 from dqn.agent.losses import choose_loss
 from dqn.agent.replay_agent import ReplayAgent
@@ -229,7 +230,7 @@ class DeepTraining(Training):
         metrics = self.agent.metrics() | self._info.take()
         if self._truth is not None:
             states = np.arange(self._truth.mdp.states)[:, None]
-            figures = self._truth.compare(networks.q_values(self.agent.learner.online, states))
+            figures = self._truth.compare(self._q_values(states))
             metrics |= {f"truth/{name}": value for name, value in figures.items()}
         return metrics
 
@@ -248,11 +249,14 @@ class DeepTraining(Training):
 
     @property
     def policy(self) -> Policy:
-        q_values = partial(networks.q_values, self.agent.learner.online)
-        return Policy(self.config, self.envs.interface, q_values)
+        return Policy(self.config, self.envs.interface, self._q_values)
+
+    @property
+    def _q_values(self) -> QValues:
+        return partial(networks.q_values, self.agent.learner.average)
 
     def weights(self) -> dict[str, np.ndarray]:
-        return networks.weights_of(self.agent.learner.online)
+        return networks.weights_of(self.agent.learner.average)
 
     def state_dict(self) -> dict[str, Any]:
         generators = {device.type: random_state(device).numpy() for device in (self.device, HOST)}
@@ -293,7 +297,7 @@ class DeepTraining(Training):
                     f"agent.warm_start={source} has atoms from {low:g} to {high:g}, and its "
                     "weights mean nothing on others. Set agent.v_min and agent.v_max to those."
                 )
-        self.agent.learner.sync_target()
+        self.agent.learner.sync_all()
 
 
 def _hardware(device: torch.device) -> str:

@@ -12,7 +12,7 @@ from dqn.agent.exploration import Choice, Exploration
 from dqn.agent.learner import Update
 from dqn.agent.losses import Loss
 from dqn.agent.network import QNetwork
-from dqn.agent.targets import QFunction, TargetRule
+from dqn.agent.targets import QFunction, TargetRule, in_units_of
 from dqn.agent.values import Values
 from dqn.batch import Batch
 from dqn.config.parts import find_part, make_part, own_parts
@@ -37,8 +37,14 @@ class Parts:
             for part in self.own
             if not getattr(find_part(part, settings, code), "capturable", False)
         ]
-        self._objects = {part: made[part] for part in names if part in self.own}
-        for part, thing in self._objects.items():
+        # All that may have a state: users' parts, and any built-in rule that is an object.
+        self._objects = {
+            part: thing
+            for part, thing in made.items()
+            if part in self.own or hasattr(thing, "state_dict")
+        }
+        for part in [part for part in names if part in self.own]:
+            thing = made[part]
             if isinstance(thing, nn.Module):
                 if any(map(nn.parameter.is_lazy, thing.parameters())):
                     raise BadInput(
@@ -48,6 +54,8 @@ class Parts:
                 thing.to("cpu" if part == "exploration" else device)  # a rule acts on arrays
             made[part] = _CHECKED[part](thing)
         self.loss, self.target, self.auxiliary, self.exploration = made.values()
+        if settings.munchausen and settings.reward_unit != 1:
+            self.target = in_units_of(network.reward_unit, self.target)
 
     def state_dict(self) -> dict[str, Any]:
         return {part: object_state.snapshot(thing) for part, thing in self._objects.items()}

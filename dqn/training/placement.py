@@ -90,7 +90,8 @@ def make_replay(settings: Agent, envs: VectorEnv, placement: Placement) -> Repla
     priorities = None
     if settings.replay.prioritized:
         priorities = Priorities(ring.size, settings.replay.alpha, placement.device)
-    return ReplayBuffer(ring, layout, stores, settings.gamma, settings.horizon, priorities)
+    returns = settings.gamma, settings.horizon
+    return ReplayBuffer(ring, layout, stores, *returns, priorities, settings.cuts_returns)
 
 
 def _require(needed: float, available: float, capacity: int, whose: str) -> None:

@@ -13,17 +13,18 @@ CPU = torch.device("cpu")
 GAMMA = 0.5
 
 
-def make(capacity, envs, stack, n, raw, prioritized=False):
+def make(capacity, envs, stack, n, raw, prioritized=False, cuts=False):
     part, ring = Part("image", (stack, 1, 1), "int64", stack), Ring(capacity, envs)
     store = RawStore(ring.first_slots, part, CPU) if raw else LZ4Store(part)
     priorities = Priorities(ring.size, 0.5, CPU) if prioritized else None
-    return ReplayBuffer(ring, Layout.single(part, 5), {WHOLE: store}, GAMMA, n, priorities)
+    return ReplayBuffer(ring, Layout.single(part, 5), {WHOLE: store}, GAMMA, n, priorities, cuts)
 
 
 class Naive:
     """Plays random episodes into a buffer, and keeps every whole stack in plain lists."""
 
-    def __init__(self, envs, stack, seed, gap=1):
+    def __init__(self, envs, stack, seed, gap=1, cuts=False):
+        self.cuts = cuts  # before action 0, which stands for one that was not greedy
         self.rng, self.stack, self.gap, self.frames = np.random.default_rng(seed), stack, gap, 0
         self.now = [self.push([0] * stack) for _ in range(envs)]
         self.steps = [[] for _ in range(envs)]
@@ -46,15 +47,16 @@ class Naive:
             self.now[env] = self.push([0] * self.stack) if ended else following
             self.lengths[env] *= not ended
         seen, *middle, final = map(np.array, zip(*(steps[-1] for steps in self.steps), strict=True))
+        greedy = middle[0] > 0 if self.cuts else None
         for buffer in buffers:
-            buffer.add(seen[..., None, None], *middle, final[..., None, None])
+            buffer.add(seen[..., None, None], *middle, final[..., None, None], greedy)
 
     def transition(self, env, row, n):
         steps, total, discount = self.steps[env], 0.0, 1.0
         for time in range(row, row + n):
             _, _, reward, terminal, ended, following = steps[time]
             total, discount = total + discount * reward, discount * GAMMA * (not terminal)
-            if terminal or ended:
+            if terminal or ended or (self.cuts and steps[time + 1][1] == 0):
                 break
         next_action = -1 if terminal or ended else steps[time + 1][1]
         return *steps[row][:2], total, discount, None if terminal else following, next_action
@@ -68,8 +70,9 @@ def contents(buffer):
     return [(s, a, r, d, s2 if d else None, a2) for s, (a,), (r,), (d,), s2, (a2,), _ in rows]
 
 
-def check(capacity, envs, stack, n, raw, seed, gap=1, wraps=10):
-    buffer, naive = make(capacity, envs, stack, n, raw, True), Naive(envs, stack, seed, gap)
+def check(capacity, envs, stack, n, raw, seed, gap=1, wraps=10, cuts=False):
+    buffer = make(capacity, envs, stack, n, raw, True, cuts)
+    naive = Naive(envs, stack, seed, gap, cuts)
     rows = -(-capacity // envs)
     for written in range(1, wraps * rows + 1):
         naive.add(buffer)
@@ -96,9 +99,10 @@ def test_ten_wraps_equal_a_naive_list_after_every_add(raw):
     raw=st.booleans(),
     gap=st.integers(1, 6),
     seed=st.integers(0, 99),
+    cuts=st.booleans(),
 )
-def test_any_shape_equals_a_naive_list(spare, envs, stack, n, raw, gap, seed):
-    check((stack + n) * envs + spare, envs, stack, n, raw, seed, gap, wraps=4)
+def test_any_shape_equals_a_naive_list(spare, envs, stack, n, raw, gap, seed, cuts):
+    check((stack + n) * envs + spare, envs, stack, n, raw, seed, gap, wraps=4, cuts=cuts)
 
 
 @settings(max_examples=25)

@@ -18,8 +18,8 @@ P = np.array(
 R = np.array([[0.5, 0.6], [0.9, 0.3], [1.0, 0.8]])
 CUMULATIVE = P.cumsum(2).tolist()
 OVERRIDES = (
-    f"env=small_mdp:SmallMDP agent.gamma={GAMMA} steps=16000 num_envs=16 agent.train_every=16 "
-    "agent.batch_size=256 agent.hidden=32 agent.target_sync=160 agent.lr=1e-2 "
+    f"agent=dqn env=small_mdp:SmallMDP agent.gamma={GAMMA} steps=16000 num_envs=16 "
+    "agent.train_every=16 agent.batch_size=256 agent.hidden=32 agent.target_sync=160 agent.lr=1e-2 "
     "agent.lr_decay.to=0.01 agent.lr_decay.steps=13000 agent.epsilon.end=1 "
     "agent.replay.beta_steps=5000"
 )

@@ -5,7 +5,7 @@ from itertools import combinations
 SWITCHES = [
     "agent.double=true",
     "agent.dueling=true",
-    "agent.n_step=3",
+    "agent.n_step=2",
     "agent.replay.prioritized=true",
     "agent.noisy=true",
     "agent.munchausen=true",
@@ -14,16 +14,15 @@ SWITCHES = [
     "agent.head=iqn",
     "agent.target=sarsa",
     "agent.target=monte_carlo",
-    "agent.normalize_targets=true",
-    "agent.layer_norm=true",
+    "agent.normalize_targets=false",
+    "agent.layer_norm=false",
 ]
 MEANINGLESS = [
     ("agent.double=true", "agent.target=sarsa"),
     ("agent.double=true", "agent.target=monte_carlo"),
     ("agent.munchausen=true", "agent.target=sarsa"),
     ("agent.munchausen=true", "agent.target=monte_carlo"),
-    ("agent.n_step=3", "agent.target=monte_carlo"),
-    ("agent.head=c51", "agent.normalize_targets=true"),
+    ("agent.n_step=2", "agent.target=monte_carlo"),
 ]
 PAIRS = [
     f"{a} {b}"

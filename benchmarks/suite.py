@@ -1,0 +1,140 @@
+"""The default agent on the suite of small tasks, with no setting but `env` and `steps`.
+
+python benchmarks/suite.py                      # the table, on all cores
+python benchmarks/suite.py --tasks Taxi --seeds 2 agent.n_step=1
+python benchmarks/suite.py --ablations          # each ingredient left out
+python benchmarks/suite.py --longer             # ten times the steps
+python benchmarks/suite.py --peer               # beside Stable-Baselines3, one run at a time
+
+Needs `pip install ".[suite]"`. With `--log FILE`, scores are kept there, and are not run again.
+"""
+
+import argparse
+import csv
+import multiprocessing
+import os
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from harness import dqn, hardware, machine
+from suite_tasks import TASKS, share_of_best_rule
+
+FIRST_SEED = 100  # the recipe was tuned on seeds below 10
+ABLATED_TASKS = ("MountainCar", "LunarLander", "Taxi", "Trading")
+ABLATIONS = {
+    "Nothing": "",
+    "Input scaling": "agent.standardize_inputs=false",
+    "Return scaling": "agent.normalize_targets=false",
+    "LayerNorm": "agent.layer_norm=false",
+    "n-step returns": "agent.n_step=1",
+    "Cutting them": "agent.cut_returns=false",
+    "Held actions": "agent.exploration=epsilon_greedy",
+    "Weight averaging": "agent.weight_averaging=0",
+}
+
+
+class Job(NamedTuple):
+    task: str
+    seed: int
+    overrides: str = ""
+
+
+def score_of(job):
+    task = TASKS[job.task]
+    words = f"{task.keys} steps={task.steps} seed={job.seed} {job.overrides}".split()
+    with tempfile.TemporaryDirectory() as directory:
+        run = dqn.train(overrides=words, run_dir=directory, quiet=True)
+        return share_of_best_rule(task, dqn.load(run)) if task.rules else run.score / task.unit
+
+
+def scores_of(jobs, log):
+    rows = csv.reader(log.read_text().splitlines() if log.exists() else [])
+    scores = {Job(task, int(seed), keys): float(score) for task, seed, keys, score in rows}
+    missing = [job for job in jobs if job not in scores]
+    cores, os.environ["DQN_CORES"] = machine.usable_cores(), "1"
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        for job, score in zip(missing, pool.imap(score_of, missing), strict=True):
+            scores[job] = score
+            with log.open("a", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow([*job, f"{score:.6g}"])
+    return scores
+
+
+def jobs_of(task, seeds, overrides=""):
+    return [Job(task, FIRST_SEED + n, overrides) for n in range(seeds or TASKS[task].seeds)]
+
+
+def listed(scores):
+    return ", ".join(f"{score:.3g}" for score in scores).replace("-", "−")
+
+
+def print_table(cells, log):
+    scores = scores_of([job for jobs in cells for job in jobs], log)
+    print("| Task | Target | Seeds that reach it | Median | Lowest, highest |\n" + "|---" * 5 + "|")
+    for jobs in cells:
+        found, target = [scores[job] for job in jobs], TASKS[jobs[0].task].target
+        reached = f"{sum(score >= target for score in found)} of {len(found)}"
+        figures = listed([target]), reached, listed([median(found)])
+        print("|", " | ".join([jobs[0].task, *figures, listed([min(found), max(found)])]), "|")
+
+
+def print_ablations(tasks, seeds, log):
+    rows = {
+        name: [jobs_of(task, seeds, keys) for task in tasks] for name, keys in ABLATIONS.items()
+    }
+    scores = scores_of([job for row in rows.values() for jobs in row for job in jobs], log)
+    print(f"| Left out | {' | '.join(tasks)} |\n" + "|---" * (1 + len(tasks)) + "|")
+    for name, row in rows.items():
+        print("|", " | ".join([name, *(listed(map(scores.get, jobs)) for jobs in row)]), "|")
+
+
+def print_beside_peer(seeds):
+    """In turns, each on one thread, from making the agent to the end of its last evaluation."""
+    import suite_peer
+
+    os.environ["DQN_CORES"] = "1"
+    systems = (
+        lambda env, seed: score_of(Job(env.partition("-")[0], seed)),
+        lambda env, seed: suite_peer.train_and_score(env, seed, episodes=20),
+    )
+    print("| Task | dqn-lab | Seconds | Stable-Baselines3 | Seconds |\n" + "|---" * 5 + "|")
+    totals = [0.0, 0.0]
+    for env in suite_peer.ZOO:
+        cells = []
+        for index, system in enumerate(systems):
+            start = time.perf_counter()
+            scores = [system(env, FIRST_SEED + n) for n in range(seeds)]
+            totals[index] += (seconds := (time.perf_counter() - start) / seeds)
+            cells += [listed(scores), f"{seconds:.0f}"]
+        print("|", " | ".join([env, *cells]), "|", flush=True)
+    print(f"\ndqn-lab takes {totals[0] / totals[1]:.0%} of the time.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS)
+    parser.add_argument("--seeds", type=int, help="how many")
+    parser.add_argument("--log", type=Path)
+    for mode in ("ablations", "longer", "peer"):
+        parser.add_argument(f"--{mode}", action="store_true")
+    args = parser.parse_args()
+    print(f"{hardware()}\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        log = args.log or Path(scratch, "scores.csv")
+        if args.peer:
+            print_beside_peer(args.seeds or 1)
+        elif args.ablations:
+            print_ablations(args.tasks or ABLATED_TASKS, args.seeds or 3, log)
+        elif args.longer:
+            tasks = args.tasks or ("LunarLander", "Breakout", "SpaceInvaders")
+            steps = {task: f"steps={10 * TASKS[task].steps}" for task in tasks}
+            print_table([jobs_of(task, args.seeds or 1, steps[task]) for task in tasks], log)
+        else:
+            keys = " ".join(args.overrides)
+            print_table([jobs_of(task, args.seeds, keys) for task in args.tasks or TASKS], log)
