@@ -1,7 +1,7 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -21,6 +21,7 @@ from dqn.runs.session import require_finite_scores
 from dqn.settings import Config
 from dqn.training.assembly import make_training
 from dqn.training.base import Training
+from dqn.training.environments import changed_env_kwargs
 from dqn.training.policy import Policy, load_policy
 from dqn.video.clip import Clip
 
@@ -109,29 +110,47 @@ def resume(
 
 
 def load(
-    directory: Directory, *, device: str = "cpu", imports: Sequence[str] = (), **own: Code
+    directory: Directory,
+    *,
+    best: bool = False,
+    device: str = "cpu",
+    imports: Sequence[str] = (),
+    **own: Code,
 ) -> Policy:
-    """A run's latest policy. No environment is built. `imports` and `own` are as in `resume`."""
+    """A run's latest policy, or the one whose evaluation was the `best`.
+
+    No environment is built. `imports` and `own` are as in `resume`.
+    """
     run = Run.open(directory)
     config = validate(asdict(run.config) | {"device": device})
-    return load_policy(run.directory, config, named_code(imports, **own), config.device)
+    return load_policy(run.directory, config, named_code(imports, **own), config.device, best)
 
 
 def evaluate(
     directory: Directory,
     *,
+    best: bool = False,
     episodes: int | None = None,
     seed: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    overrides: Sequence[str] = (),
     device: str = "cpu",
     imports: Sequence[str] = (),
     **own: Code,
 ) -> list[Outcome]:
-    """Play a run's latest policy. The defaults repeat the run's own evaluation."""
+    """Play a run's latest policy. The defaults repeat the run's own evaluation.
+
+    The `best` policy plays fresh episodes, and not those that chose it. `env_kwargs`, or
+    `overrides` such as `env_kwargs.wind=true`, change some of the environment's arguments.
+    """
     run, code = Run.open(directory), named_code(imports, **own)
     with faults_as(BadInput, "Your code cannot be imported"):
         code.import_all()
     data: dict[str, Any] = asdict(run.config)
     data["device"] = device
+    changes, given = listed(overrides), dict(env_kwargs or {})
+    data["env_kwargs"] = changed_env_kwargs(data["env_kwargs"], changes) | given
+    code = code.allowing([*changes, *map(str, given.values())])
     if seed is not None and seed < 0:
         raise BadInput(f"seed={seed}: should be at least 0.")
     if episodes is not None and episodes < 1:
@@ -139,7 +158,9 @@ def evaluate(
     data["eval"]["episodes"] = episodes or data["eval"]["episodes"] or 10
     config = validate(data)
     with faults_as(partial(RunFailed, run=run), "The evaluation failed"):
-        policy = load_policy(run.directory, config, code, config.device)
-        outcomes = policy.evaluate(code, machine.usable_cores(), seed=seed)
+        policy = load_policy(run.directory, config, code, config.device, best)
+        if changes or given:
+            policy.check_environment(code)
+        outcomes = policy.evaluate(code, machine.usable_cores(), seed=seed, fresh=best)
         require_finite_scores(outcomes)
     return outcomes

@@ -17,18 +17,18 @@ class Actions:
         self.space = space
         self.is_compound = not isinstance(space, spaces.Discrete)
         if isinstance(space, spaces.Discrete):
-            self._sizes, self._first = [int(space.n)], int(space.start)
+            self.sizes, self._first = [int(space.n)], int(space.start)
         elif isinstance(space, spaces.MultiDiscrete):
-            self._sizes, self._starts = space.nvec.ravel().tolist(), space.start
+            self.sizes, self._starts = space.nvec.ravel().tolist(), space.start
         elif isinstance(space, spaces.MultiBinary):
-            self._sizes, self._starts = [2] * math.prod(space.shape), np.zeros(space.shape, np.int8)
+            self.sizes, self._starts = [2] * math.prod(space.shape), np.zeros(space.shape, np.int8)
         else:
             kind = "continuous" if isinstance(space, spaces.Box) else "not supported"
             raise BadInput(
                 f"The actions {space} are {kind}. Value-based agents need an action_space that is "
                 "Discrete, MultiDiscrete or MultiBinary."
             )
-        self.count = math.prod(self._sizes)
+        self.count = math.prod(self.sizes)
         if self.is_compound and self.count > MOST_COMBINATIONS:
             raise BadInput(
                 f"The actions {space} make 10^{math.log10(self.count):.1f} combinations, past the "
@@ -40,12 +40,12 @@ class Actions:
         """The action as the environment takes it. The last choice varies fastest."""
         if not self.is_compound:
             return index + self._first
-        choices = np.reshape(np.unravel_index(index, self._sizes), self._starts.shape)
+        choices = np.reshape(np.unravel_index(index, self.sizes), self._starts.shape)
         return (choices + self._starts).astype(self.space.dtype)
 
     def combine_masks(self, mask: Any) -> Any:
         """A mask of the combinations, from one that may list each choice's options in turn."""
-        sizes = self._sizes
+        sizes = self.sizes
         if len(sizes) == 1 or (isinstance(mask, np.ndarray) and mask.shape == tuple(sizes)):
             return mask
         pieces = [np.ravel(piece) for piece in mask]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -32,11 +32,31 @@ class Options:
     tabular: bool = False
 
 
+class Picture(NamedTuple):
+    """How an image is laid out, and the whole factor by which it is shrunk."""
+
+    channels_last: bool
+    height: int
+    width: int
+    factor: int
+
+    @classmethod
+    def of(cls, space: Space, options: Options) -> "Picture":
+        shape = space.shape or ()
+        last = _has_channels_last(shape, options.image_channels)
+        height, width = shape[-3:-1] if last else shape[-2:]
+        return cls(last, height, width, math.ceil(max(height, width) / options.max_image_side))
+
+
 class Encoder:
+    """`dqn.training.module` does the same with tensors, so a change here needs one there."""
+
     def __init__(self, interface: Interface, options: Options) -> None:
-        self.actions, self._options = Actions(interface.action), options
+        self.actions, self.options = Actions(interface.action), options
         every = dict(leaves(interface.observation))
         self.used = _choose(every, options.keys, interface.mask == "observation")
+        self.sources = {WHOLE: list(self.used)}  # what each part is made from
+        self.vector_scale = 1.0
         if options.tabular:
             encoders = {WHOLE: self._table_row()}
         elif len(self.used) == 1 and (len(every) > 1 or () in every or self._images()):
@@ -73,21 +93,23 @@ class Encoder:
     def _alone(self, space: Space) -> tuple[Part, Encode]:
         if isinstance(space, spaces.Discrete):
             part = Part("state", (1,), "int64", states=int(space.n))
-            first = int(self._options.frame_stack > 1)
+            first = int(self.options.frame_stack > 1)
             return part, lambda state: first + _state_index(space, state)
         if is_image(space):
-            return _image(space, self._options)
+            return _image(space, self.options)
         part = Part("vector", (spaces.flatdim(space),), "float32")
         if not isinstance(space, spaces.Box):
             return part, lambda observation: spaces.flatten(space, observation)
         if space.dtype == np.uint8:
-            return part, lambda observation: np.ravel(observation) * _scale(space)
+            self.vector_scale = _scale(space)
+            return part, lambda observation: np.ravel(observation) * self.vector_scale
         return part, lambda observation: np.asarray(observation).ravel()
 
     def _mixed(self) -> dict[str, tuple[Part, Encode]]:
         images = self._images()
-        encoders = {name_of(p): _at(p, *_image(s, self._options)) for p, s in images.items()}
+        encoders = {name_of(p): _at(p, *_image(s, self.options)) for p, s in images.items()}
         rest = [(path, space) for path, space in self.used.items() if path not in images]
+        self.sources = {name_of(path): [path] for path in images}
 
         def join(observation: Any) -> np.ndarray:
             return np.concatenate([_flat(space, pick(observation, path)) for path, space in rest])
@@ -96,6 +118,7 @@ class Encoder:
             name = WHOLE if not images else f"{VECTOR}_" if VECTOR in encoders else VECTOR
             size = sum(spaces.flatdim(space) for _, space in rest)
             encoders[name] = Part("vector", (size,), "float32"), join
+            self.sources[name] = [path for path, _ in rest]
         return encoders
 
 
@@ -173,9 +196,7 @@ def _has_channels_last(shape: tuple[int, ...], setting: str) -> bool:
 
 def _image(space: Space, options: Options) -> tuple[Part, Encode]:
     shape = space.shape or ()
-    channels_last = _has_channels_last(shape, options.image_channels)
-    height, width = shape[-3:-1] if channels_last else shape[-2:]
-    factor = math.ceil(max(height, width) / options.max_image_side)
+    channels_last, height, width, factor = Picture.of(space, options)
     dtype = "uint8" if space.dtype in (np.uint8, np.bool_) else "float32"
 
     def encode(observation: Any) -> np.ndarray:

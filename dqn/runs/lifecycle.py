@@ -14,15 +14,16 @@ from dqn.errors import BadInput
 from dqn.randomness import set_global_state
 from dqn.runs.callbacks import Callback, Callbacks
 from dqn.runs.checkpoints import Checkpoint, Checkpoints
-from dqn.runs.messages import Commands, faults_as
+from dqn.runs.messages import Commands, faults_as, nothing_to_do
 from dqn.runs.run import Run, new_directory
-from dqn.runs.session import Parts, SessionState
+from dqn.runs.session import Parts, SessionState, is_solved
 from dqn.runs.summary import Summary
 from dqn.runs.supervision import supervise
 from dqn.settings import Config
 from dqn.text import safe_output
 from dqn.training.assembly import make_training
 from dqn.training.base import Training
+from dqn.training.best import BestPolicy
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def start(
     with safe_output(), ExitStack() as cleanup:
         with faults_as(BadInput, "The run cannot start"), ExitStack() as opened:
             to_yaml(config)
+            _refuse_a_blind_goal(config)
             run.refuse_to_overwrite(commands.resume())
             training = make_training(config, code, opened)
             parts = _from_step_0(run, code, training, Summary(), callbacks)
@@ -61,15 +63,14 @@ def resume(
     commands = Commands(run, config, code, callbacks)
     with safe_output(), ExitStack() as cleanup:
         with faults_as(BadInput, f"{run} cannot be resumed"), ExitStack() as opened:
+            _refuse_a_blind_goal(config)
             opened.enter_context(run.writing())
             before = run.last_summary()
             if before and (past_a_stop or before.target_steps != config.steps):
                 before.stop_step = None
             if before and _has_finished(before, config):
                 if not quiet:
-                    print(
-                        f"{run} has finished its {before.steps:,} steps. Add steps=N to extend it."
-                    )
+                    print(nothing_to_do(before, commands))
                 return run
             checkpoint = run.require_checkpoint()
             summary = before or Summary()
@@ -92,7 +93,16 @@ def resume(
 def _has_finished(summary: Summary, config: Config) -> bool:
     saved = summary.checkpoint_steps or 0
     _refuse_fewer_steps(saved, config)
-    return summary.status == "finished" and (saved >= config.steps or summary.stop_step is not None)
+    is_stopped = summary.stop_step is not None or is_solved(summary.eval_return, config)
+    return summary.status == "finished" and (saved >= config.steps or is_stopped)
+
+
+def _refuse_a_blind_goal(config: Config) -> None:
+    if config.eval.stop_at is not None and not config.eval.episodes:
+        raise BadInput(
+            f"eval.stop_at={config.eval.stop_at:g} needs evaluations, and eval.episodes=0 turns "
+            "them off."
+        )
 
 
 def _refuse_fewer_steps(saved: int, config: Config) -> None:
@@ -108,7 +118,8 @@ def _from_step_0(
     summary.inputs_hash = identity.inputs_hash(training.config)
     checkpoints = Checkpoints(run.directory / "checkpoint", training.replay)
     called = Callbacks(list(callbacks), {})
-    return Parts(run, code, training, checkpoints, called, SessionState(), summary)
+    best = BestPolicy(training, run.directory, {})
+    return Parts(run, code, training, checkpoints, called, SessionState(), summary, best)
 
 
 def _from_checkpoint(
@@ -133,7 +144,9 @@ def _from_checkpoint(
     summary.inputs_hash = state["made_with"].get("inputs_hash")
     summary.exact &= _same_machine(state["made_with"], summary) and replayed and state["exact"]
     summary.checkpoint_steps = training.steps
-    return Parts(run, code, training, checkpoints, called, SessionState(**state["books"]), summary)
+    books = SessionState(**state["books"])
+    best = BestPolicy(training, run.directory, state.get("best", {}))
+    return Parts(run, code, training, checkpoints, called, books, summary, best)
 
 
 def _describe(

@@ -18,6 +18,7 @@ from dqn.config.validation import agent_name, flatten, protocol
 from dqn.errors import BadInput, RunFailed
 from dqn.runs.progress import duration
 from dqn.runs.run import Run, command
+from dqn.runs.session import is_solved
 from dqn.runs.summary import Summary
 from dqn.settings import Config
 
@@ -65,8 +66,8 @@ class Commands:
         own = [c for c in self.callbacks if not type(c).__module__.startswith("dqn.")]
         return self._naming_the_code("resume", "resume", own)
 
-    def evaluate(self) -> str:
-        return self._naming_the_code("eval", "evaluate")
+    def evaluate(self, best: bool = False) -> str:
+        return self._naming_the_code("eval", "evaluate", best=best)
 
     def repeat(self) -> str:
         if self._objects():
@@ -83,7 +84,9 @@ class Commands:
         objects = self.code.objects.items()
         return {key: item for key, item in objects if not _is_importable(item, names.get(key, ""))}
 
-    def _naming_the_code(self, verb: str, function: str, callbacks: Sequence[Any] = ()) -> str:
+    def _naming_the_code(
+        self, verb: str, function: str, callbacks: Sequence[Any] = (), best: bool = False
+    ) -> str:
         objects, names = self._objects(), flatten(asdict(self.config))
         modules = {
             key: name.partition(":")[0]
@@ -97,8 +100,9 @@ class Commands:
         imports = [m for m in dict.fromkeys([*self.code.modules, *given]) if m not in spare]
         if not objects and not callbacks:
             options = [word for module in imports for word in ("--import", module)]
-            return command("dqn", verb, self.run.directory, *options)
-        arguments = [repr(os.fspath(self.run)), *([f"imports={imports}"] if imports else [])]
+            return command("dqn", verb, self.run.directory, *(["--best"] if best else []), *options)
+        arguments = [repr(os.fspath(self.run)), *(["best=True"] if best else [])]
+        arguments += [f"imports={imports}"] if imports else []
         arguments += [f"{key.removeprefix('agent.')}={_name(o)}" for key, o in objects.items()]
         if callbacks:
             arguments.append(f"callbacks=[{', '.join(map(_name, callbacks))}]")
@@ -145,16 +149,31 @@ def opening(training: "Training", commands: Commands) -> str:
 
 def closing(summary: Summary, commands: Commands) -> str:
     lines = [f"Finished {summary.steps:,} steps in {duration(summary.seconds)}."]
-    if summary.stopped_early:
+    if is_solved(summary.eval_return, commands.config):
+        lines.append(f"It reached eval.stop_at={commands.config.eval.stop_at:g}.")
+    elif summary.stopped_early:
         lines.append(f"A callback stopped it before step {summary.target_steps:,}.")
     if not summary.updates:
         lines.append("It made no update: it was shorter than its warm-up (agent.learning_starts).")
-    lines += [
-        f"Score: {summary.evaluation or 'none, because evaluation is off'}.",
-        f"Curves:   {commands.curves()}",
-        f"Evaluate: {commands.evaluate()}",
-    ]
+    lines.append(f"Score: {summary.evaluation or 'none, because evaluation is off'}.")
+    if summary.best_step not in (None, summary.steps):  # the score that chose it would flatter it
+        lines.append(
+            f"The policy of step {summary.best_step:,} had the best evaluation, and is kept too. "
+            f"To score it on fresh episodes: {commands.evaluate(best=True)}"
+        )
+    lines += [f"Curves:   {commands.curves()}", f"Evaluate: {commands.evaluate()}"]
     return "\n".join(lines)
+
+
+def nothing_to_do(summary: Summary, commands: Commands) -> str:
+    """For the resume of a finished run."""
+    run, config = commands.run, commands.config
+    if not is_solved(summary.eval_return, config):
+        return f"{run} has finished its {summary.steps:,} steps. Add steps=N to extend it."
+    return (
+        f"{run} has finished: it reached eval.stop_at={config.eval.stop_at:g} at step "
+        f"{summary.steps:,}. Add eval.stop_at=null, or a higher score, to go on."
+    )
 
 
 def after_a_fault(error: BaseException, summary: Summary, commands: Commands) -> str:

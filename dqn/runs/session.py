@@ -12,7 +12,6 @@ from typing import NamedTuple
 from dqn import machine
 from dqn.config.user_code import UserCode
 from dqn.config.validation import flatten, to_yaml
-from dqn.files import write_tree
 from dqn.loops.evaluation import Outcome
 from dqn.randomness import global_state
 from dqn.runs.board import Board
@@ -23,8 +22,10 @@ from dqn.runs.progress import Display
 from dqn.runs.run import Run
 from dqn.runs.signals import StopRequest
 from dqn.runs.summary import Summary
+from dqn.settings import Config
 from dqn.training.base import Episode, Training
-from dqn.training.policy import POLICY_FILE, describe_outcomes
+from dqn.training.best import BestPolicy
+from dqn.training.policy import POLICY_FILE, describe_outcomes, write_weights
 
 DISPLAY_SECONDS, SUMMARY_SECONDS = 0.5, 10
 IDENTITY = {"versions", "sources", "env_sources", "inputs_hash"}  # of the summary's keys
@@ -59,6 +60,12 @@ class Parts(NamedTuple):
     callbacks: Callbacks
     state: SessionState
     summary: Summary
+    best: BestPolicy
+
+
+def is_solved(score: float | None, config: Config) -> bool:
+    goal = config.eval.stop_at
+    return score is not None and goal is not None and score >= goal
 
 
 def require_finite_scores(outcomes: list[Outcome]) -> None:
@@ -72,9 +79,12 @@ class Session:
     def __init__(self, parts: Parts, stop: StopRequest, display: Display, logs: ExitStack) -> None:
         self._run, self._code, self._training = parts.run, parts.code, parts.training
         self._checkpoints, self._callbacks = parts.checkpoints, parts.callbacks
-        self._state, self._summary = parts.state, parts.summary
+        self._state, self._summary, self._best = parts.state, parts.summary, parts.best
         self._stop, self._display = stop, display
         self._config = config = parts.training.config
+        # `eval.stop_at` needs evaluations, and a tabular run has none before its end by default.
+        has_goal = config.eval.stop_at is not None
+        self._eval_every = config.eval.every or (config.log.every if has_goal else 0)
 
         where, steps, state = parts.run.directory, parts.training.steps, parts.state
         self._episodes = logs.enter_context(closing(CsvLog(where / "episodes.csv", steps)))
@@ -84,6 +94,7 @@ class Session:
         self._board = logs.enter_context(closing(Board(where, state.events)))
         if not state.events:
             self._board.settings(to_yaml(config), flatten(asdict(config)))
+        self._publish_best()
 
         now = time.monotonic()
         self._began = now - state.seconds
@@ -121,7 +132,10 @@ class Session:
 
     @property
     def _last_step(self) -> int:
-        return min(self._summary.stop_step or self._config.steps, self._config.steps)
+        config, state = self._config, self._state
+        if state.evaluated == self._training.steps and is_solved(state.eval_return, config):
+            return state.evaluated
+        return min(self._summary.stop_step or config.steps, config.steps)
 
     def _stop_here(self) -> None:
         """Recorded at once, so that the run ends here even if it is killed before it has saved."""
@@ -133,7 +147,7 @@ class Session:
         config, state = self._config, self._state
         if self._due(state.logged, config.log.every):
             self._log()
-        if config.eval.episodes and self._due(state.evaluated, config.eval.every):
+        if config.eval.episodes and self._due(state.evaluated, self._eval_every):
             self._evaluate()
 
     def _save_if_due(self) -> None:
@@ -147,7 +161,7 @@ class Session:
 
     def _advance(self) -> None:
         config, training = self._config, self._training
-        periods = (config.log.every, config.eval.every, config.checkpoint.every)
+        periods = (config.log.every, self._eval_every, config.checkpoint.every)
         until = min([self._last_step, *((training.steps // p + 1) * p for p in periods if p)])
         start, warming_up = time.monotonic(), not training.updates
         rows = training.advance(until)
@@ -193,6 +207,14 @@ class Session:
     def _publish_summary(self) -> None:
         with suppress(PermissionError):  # a program on Windows may hold it; it is written again
             self._run.write_summary(self._summary)
+
+    def _publish_best(self) -> None:
+        """At once and not at the next save, so that it outlasts a run that diverges before then."""
+        with suppress(PermissionError):
+            self._best.write()
+        if self._summary.best_step != self._best.step:
+            self._summary.best_step = self._best.step
+            self._publish_summary()
 
     def _record(self, rows: list[Episode]) -> None:
         state, (_, returns, lengths) = self._state, zip(*rows, strict=True)
@@ -240,6 +262,8 @@ class Session:
         score, length, _, predicted, obtained = map(fmean, columns)
         state.evaluated, state.eval_return = training.steps, score
         state.eval_text = describe_outcomes(outcomes, self._config)
+        self._best.consider(score)
+        self._publish_best()
         if training.steps < self._last_step:
             self._display.say(f"Evaluation at step {training.steps:,}: {state.eval_text}.")
         values = {
@@ -276,6 +300,7 @@ class Session:
                 "job": trained,
                 "globals": global_state(),
                 "books": asdict(self._state),
+                "best": self._best.state_dict(),
                 "callbacks": self._callbacks.state_dict(),
                 "stop_step": summary.stop_step,
                 "config": flatten(asdict(self._config)),
@@ -292,6 +317,7 @@ class Session:
 
     def _save_policy(self) -> None:
         if not self._policy_is_saved:
-            spaces = {"spaces": self._training.policy.interface.as_data()}
-            write_tree(self._run.directory / POLICY_FILE, self._training.weights() | spaces)
+            path, training = self._run.directory / POLICY_FILE, self._training
+            write_weights(path, training.weights(), training.policy.interface)
             self._policy_is_saved = True
+        self._best.write()

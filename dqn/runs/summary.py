@@ -33,6 +33,7 @@ class Summary(BaseModel):
     train_return: float | None = None
     eval_return: float | None = None
     evaluation: str | None = None
+    best_step: int | None = None  # of the evaluation whose policy is in best.safetensors
     exact: bool = True
     versions: dict[str, str] = {}
     sources: list[str] = []  # a hash of each version of the code that trained it

@@ -1,7 +1,13 @@
 """Making the environments that a configuration names."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import gymnasium
 import numpy as np
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from dqn.config import secrets
 from dqn.config.user_code import UserCode
@@ -47,6 +53,26 @@ def env_maker(config: Config, code: UserCode) -> Maker:
     source = factory or gymnasium.registry.get(env_id) or env_id
     hide = secrets.hide if secrets.variables(config.env_kwargs) else None
     return Maker(config.env, source, code.env_kwargs(config), config.seed, hide)
+
+
+def changed_env_kwargs(saved: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """Apply `env_kwargs.NAME=VALUE`. Interpolations stay text, so no resolver is called."""
+    for override in overrides:
+        try:
+            change: Any = OmegaConf.to_container(OmegaConf.from_dotlist([override.lstrip("+")]))
+        except (yaml.YAMLError, OmegaConfBaseException):
+            raise BadInput(f"{override}: the value cannot be read.") from None
+        if "=" not in override or not isinstance(change.get("env_kwargs"), dict):
+            raise BadInput(f"{override} should have the form env_kwargs.NAME=VALUE.")
+        saved = _merged(saved, change["env_kwargs"])
+    return saved
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """OmegaConf's own merge would resolve the interpolations that it meets in a run's file."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
 def options_of(config: Config) -> Options:

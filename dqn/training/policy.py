@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.spaces import Dict, Space, Tuple
@@ -17,7 +18,7 @@ from dqn.envs.spaces import Interface
 from dqn.envs.stacking import push
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
-from dqn.files import read_tree
+from dqn.files import read_tree, write_tree
 from dqn.layout import MASK, WHOLE
 from dqn.loops.evaluation import Outcome, Rollout
 from dqn.randomness import aside
@@ -25,8 +26,12 @@ from dqn.settings import Config
 from dqn.training.environments import encoder_for, make_envs
 from tabular.masks import as_mask
 
-POLICY_FILE = "policy.safetensors"
+if TYPE_CHECKING:
+    from torch import nn
+
+POLICY_FILE, BEST_FILE = "policy.safetensors", "best.safetensors"
 EVALUATION_STREAM = 2  # training's random streams are 0 and 1
+FRESH_STREAM = 5  # for episodes that had no part in choosing the best policy
 MOST_EVALUATION_ENVS = 10
 
 
@@ -37,7 +42,7 @@ class Policy:
         self,
         config: Config,
         interface: Interface,
-        encoded_q: QValues,
+        encoded_q: QValues,  # a `partial`, whose first argument is the network or the table
         probabilities: np.ndarray | None = None,  # the policy that a prediction run evaluated
     ) -> None:
         self.config, self.interface = config, interface
@@ -45,6 +50,14 @@ class Policy:
         self._encoded_q, self._probabilities = encoded_q, probabilities
         self._encoder = encoder_for(config, interface)
         self._stack: np.ndarray | None = None
+
+    @cached_property
+    def module(self) -> "nn.Module":
+        """A batch of the environment's observations in, and Q-values out. It shares the network."""
+        from dqn.training.module import PolicyModule
+
+        assert isinstance(self._encoded_q, partial)
+        return PolicyModule(self._encoded_q.args[0], self._encoder, self.interface)
 
     def reset(self) -> None:
         """An episode begins. Only a policy with `frame_stack` needs to be told."""
@@ -79,7 +92,7 @@ class Policy:
             return self._q_values(*self._encode(rows, mask))
         histories = [_rows(history, space)[-self.config.frame_stack :] for history in rows]
         newest, masks = self._encode([history[-1] for history in histories], mask)
-        stacks, anything = layout.zeros(len(rows)), [np.ones(layout.actions, bool)]
+        stacks, anything = layout.zeros(len(rows)), [np.ones(self._encoder.actions.sizes, bool)]
         for index, history in enumerate(histories):
             for older in history[:-1]:
                 stacks[[index]] = push(layout, stacks[[index]], self._encode([older], anything)[0])
@@ -120,11 +133,16 @@ class Policy:
         threads: int,
         each_step: Callable[[], None] = lambda: None,
         seed: int | None = None,
+        fresh: bool = False,
     ) -> list[Outcome]:
-        """Play the configuration's evaluation. It depends on `seed`, by default the run's."""
+        """Play the configuration's evaluation. It depends on `seed`, by default the run's.
+
+        `fresh` episodes are others than a run's own evaluations play, whatever the seed.
+        """
         config, settings = self.config, self.config.eval
         seed = config.seed if seed is None else seed
-        env_seed, acting_seed = np.random.SeedSequence(seed, spawn_key=[EVALUATION_STREAM]).spawn(2)
+        stream = FRESH_STREAM if fresh else EVALUATION_STREAM
+        env_seed, acting_seed = np.random.SeedSequence(seed, spawn_key=[stream]).spawn(2)
         rollout = self.rollout(settings.max_steps)
         count = 1 if self.interface.one_at_a_time else min(settings.episodes, MOST_EVALUATION_ENVS)
         with (
@@ -143,6 +161,15 @@ class Policy:
         rule = epsilon_greedy if self._probabilities is None else self._follow_probabilities
         gamma, epsilon = config.agent.gamma, config.eval.epsilon
         return Rollout(self._encoded_q, gamma, clips, epsilon, max_steps, rule)
+
+    def check_environment(self, code: UserCode) -> None:
+        """An evaluation takes the spaces on trust, and other `env_kwargs` may have changed them."""
+        seed = self.config.seed
+        with (
+            aside(seed),
+            closing(make_envs(self.config, code, 1, np.random.SeedSequence(seed), 1)) as envs,
+        ):
+            self.check_fits(envs)
 
     def check_fits(self, envs: VectorEnv) -> None:
         def form(layout: Any) -> Any:
@@ -187,17 +214,26 @@ def _states(encoded: np.ndarray) -> np.ndarray:
 
 
 def table_policy(config: Config, interface: Interface, tables: dict[str, np.ndarray]) -> Policy:
-    def q_values(encoded: np.ndarray) -> np.ndarray:
-        q = tables["q"][_states(encoded)]
+    def q_values(table: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        q = table[_states(encoded)]
         # An action that was never legal while learning has no value, and may be legal now.
         return np.where(encoded[MASK], np.nan_to_num(q), -np.inf) if interface.mask else q
 
-    return Policy(config, interface, q_values, tables.get("policy"))
+    return Policy(config, interface, partial(q_values, tables["q"]), tables.get("policy"))
 
 
-def read_weights(directory: Path) -> tuple[dict[str, np.ndarray], Interface]:
+def write_weights(path: Path, weights: dict[str, np.ndarray], interface: Interface) -> None:
+    write_tree(path, weights | {"spaces": interface.as_data()})
+
+
+def read_weights(directory: Path, best: bool = False) -> tuple[dict[str, np.ndarray], Interface]:
     """A run's weights or tables, and the interface of its environment."""
-    path = directory / POLICY_FILE
+    path = directory / (BEST_FILE if best else POLICY_FILE)
+    if best and not path.exists():
+        raise BadInput(
+            f"{directory} has no {BEST_FILE}: it has had no evaluation, or an earlier release "
+            "trained it and kept only its last policy. Leave out --best (from Python, best=True)."
+        )
     if not path.exists():
         raise BadInput(f"{directory} has no {POLICY_FILE}: it is written at each checkpoint.")
     weights = read_tree(path)
@@ -205,8 +241,10 @@ def read_weights(directory: Path) -> tuple[dict[str, np.ndarray], Interface]:
     return weights, interface
 
 
-def load_policy(directory: Path, config: Config, code: UserCode, device: str = "cpu") -> Policy:
-    weights, interface = read_weights(directory)
+def load_policy(
+    directory: Path, config: Config, code: UserCode, device: str = "cpu", best: bool = False
+) -> Policy:
+    weights, interface = read_weights(directory, best)
     if config.is_tabular:
         return table_policy(config, interface, weights)
     from dqn.training.networks import load_q_values
