@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from dqn.errors import BadInput, RunFailed
+from dqn.errors import RunFailed, optional_install
 
 SHORTEST_GIF_FRAME = 20  # milliseconds; browsers slow down anything shorter
 
@@ -26,12 +26,8 @@ def gif(frames: Iterable[Image.Image], rate: float) -> bytes:
 def write_mp4(
     path: Path, frames: Iterable[Image.Image], size: tuple[int, int], rate: float
 ) -> None:
-    try:
+    with optional_install("MP4, unlike GIF,", "imageio-ffmpeg"):
         from imageio_ffmpeg import write_frames
-    except ImportError:
-        raise BadInput(
-            "MP4 needs an encoder: pip install imageio-ffmpeg, or ask for a .gif."
-        ) from None
     writer = write_frames(str(path), size, fps=rate, quality=7, macro_block_size=2)
     with closing(writer):
         writer.send(None)

@@ -89,6 +89,27 @@ def test_refusals_leave_no_file(cli):
     assert not list(Path().glob("film*"))
 
 
+def test_a_window_shows_the_episode_until_it_is_closed(monkeypatch):
+    import pygame
+
+    directory, shown = train(Lamp), []
+
+    def look():
+        window = pygame.display.get_surface()
+        shown.append(window.get_at((20, window.get_height() // 2))[:3])
+        if len(shown) == 6:
+            pygame.event.post(pygame.event.Event(pygame.QUIT))
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(pygame.display, "flip", look)
+    whole, closed = (dqn.play(directory, window=True, best=True, env=Lamp) for _ in range(2))
+    assert shown == [*Lamp.COLOURS, *Lamp.COLOURS[:2]]
+    assert (whole.score, closed.score) == (3, 1) and not list(directory.glob("play*"))
+    monkeypatch.setenv("SDL_VIDEODRIVER", "absent")
+    with pytest.raises(dqn.BadInput, match="no display"):
+        dqn.play(directory, window=True, env=Lamp)
+
+
 def test_bars_follow_the_values_and_mark_the_action_taken():
     screen = np.zeros((50, 50, 3), np.uint8)
     moment = Moment(0, 0, np.array([-3.0, -1, -2]), action=2)
