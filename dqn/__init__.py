@@ -10,6 +10,7 @@ from dqn.errors import BadInput, Interrupted, RunFailed
 
 if TYPE_CHECKING:
     from dqn.api import build, evaluate, load, resume, train
+    from dqn.exporting.export import export
     from dqn.reports.report import report
     from dqn.reports.status import status
     from dqn.runs.callbacks import Event
@@ -24,6 +25,7 @@ __all__ = [
     "RunFailed",
     "build",
     "evaluate",
+    "export",
     "load",
     "play",
     "report",
@@ -34,6 +36,7 @@ __all__ = [
 _MODULES = {
     "Event": "runs.callbacks",
     "Run": "runs.run",
+    "export": "exporting.export",
     "play": "video.play",
     "report": "reports.report",
     "status": "reports.status",

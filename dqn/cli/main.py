@@ -39,10 +39,17 @@ def _eval(args: argparse.Namespace) -> None:
     from dqn.training.policy import describe_outcomes
 
     outcomes = dqn.evaluate(
-        args.run, episodes=args.episodes, seed=args.seed, device=args.device, imports=args.imports
+        args.run,
+        best=args.best,
+        episodes=args.episodes,
+        seed=args.seed,
+        overrides=args.overrides,
+        device=args.device,
+        imports=args.imports,
     )
     if not args.json:
-        _answer(f"Score: {describe_outcomes(outcomes, Run.open(args.run).config)}.")
+        label = "Score of the best policy, on fresh episodes" if args.best else "Score"
+        _answer(f"{label}: {describe_outcomes(outcomes, Run.open(args.run).config)}.")
         return
     returns = [outcome.score for outcome in outcomes]
     result = {
@@ -59,8 +66,22 @@ def _eval(args: argparse.Namespace) -> None:
 def _play(args: argparse.Namespace) -> None:
     import dqn
 
-    video = dqn.play(args.run, args.out, seed=args.seed, steps=args.steps, imports=args.imports)
+    video = dqn.play(
+        args.run,
+        args.out,
+        best=args.best,
+        window=args.window,
+        seed=args.seed,
+        steps=args.steps,
+        imports=args.imports,
+    )
     _answer(video.describe())
+
+
+def _export(args: argparse.Namespace) -> None:
+    import dqn
+
+    _answer(dqn.export(args.run, args.out, best=args.best, imports=args.imports).describe())
 
 
 def _status(args: argparse.Namespace) -> None:
@@ -106,19 +127,35 @@ def _parser() -> argparse.ArgumentParser:
         )
         return command
 
+    def on_policy(name: str, does: str, call: Callable[..., None]) -> argparse.ArgumentParser:
+        command = on_run(name, does, call)
+        command.add_argument(
+            "--best",
+            action="store_true",
+            help="the policy with the best evaluation, not the latest",
+        )
+        return command
+
     resume = on_run("resume", "continue or extend a run, or all the runs of a sweep", _resume)
     resume.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as steps=2e7")
 
-    evaluate = on_run("eval", "score a run's latest policy", _eval)
+    evaluate = on_policy("eval", "score a run's policy", _eval)
+    evaluate.add_argument(
+        "overrides", nargs="*", metavar="env_kwargs.NAME=VALUE", help="change the environment"
+    )
     evaluate.add_argument("--episodes", type=int, metavar="N", help="default: the run's")
     evaluate.add_argument("--seed", type=int, metavar="N", help="default: the run's")
     evaluate.add_argument("--device", default="cpu", help="default: cpu")
     evaluate.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    play = on_run("play", "film an episode of a run's latest policy, with its Q-values", _play)
+    play = on_policy("play", "film an episode of a run's policy, with its Q-values", _play)
+    play.add_argument("--window", action="store_true", help="show it live, and write no file")
     play.add_argument("--out", metavar="FILE", help="a .gif or .mp4; default: RUN/play.gif")
     play.add_argument("--seed", type=int, metavar="N", help="default: the run's")
     play.add_argument("--steps", type=int, metavar="N", help="stop a longer episode here")
+
+    export = on_policy("export", "write a run's policy as a model that needs no dqn-lab", _export)
+    export.add_argument("--out", metavar="FILE", help="an .onnx or .pt2; default: RUN/policy.onnx")
 
     status = on_runs("status", "list runs with their state, progress and score", _status)
     status.add_argument("--json", action="store_true", help="print the rows as JSON")

@@ -58,7 +58,7 @@ class Quantiles(Head):
         self.register_buffer("midpoints", (torch.arange(count) + 0.5) / count, persistent=False)
 
     def read(self, outputs: Tensor, fractions: Tensor | None) -> Distribution:
-        return Distribution(outputs, fractions=self.midpoints.expand(len(outputs), -1))
+        return Distribution(outputs, fractions=self.midpoints.expand(outputs.shape[0], -1))
 
 
 class ImplicitQuantiles(Quantiles):
@@ -81,7 +81,8 @@ class ImplicitQuantiles(Quantiles):
         else:
             fractions = self.midpoints[None]
         embedded = self.embedding((fractions[:, :, None] * self.frequencies).cos()).relu()
-        return features[:, None] * embedded, fractions.expand(len(features), -1)
+        # `len(features)` would fix the batch's size in an exported model.
+        return features[:, None] * embedded, fractions.expand(features.shape[0], -1)
 
     def read(self, outputs: Tensor, fractions: Tensor | None) -> Distribution:
         return Distribution(outputs.squeeze(-1).transpose(1, 2), fractions=fractions)

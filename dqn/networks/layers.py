@@ -9,7 +9,8 @@ LARGE_MATRIX = 2**18  # weights
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """x Wᵀ + b. A CPU's library is a third faster with a large W as the left factor."""
-    if weight.numel() >= LARGE_MATRIX and input.is_cpu and input.ndim == 2:
+    is_large = weight.numel() >= LARGE_MATRIX
+    if is_large and input.is_cpu and input.ndim == 2 and not torch.compiler.is_exporting():
         columns = input.T.contiguous() if input.requires_grad else input.T  # the same for ∂/∂x
         return torch.addmm(bias[:, None], weight, columns).T.contiguous()
     return F.linear(input, weight, bias)
