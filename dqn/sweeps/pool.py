@@ -8,8 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
@@ -27,22 +26,27 @@ LEAVE_SECONDS = 1  # for workers that have been told twice
 
 
 def run_jobs(
-    directories: Sequence[Path],
+    directories: Iterable[Path],
     shares: Sequence[Share],
     modules: Sequence[str],
     on_end: Callable[[Path], None] = lambda directory: None,
     to_log: bool = True,
 ) -> None:
-    """After a signal, wait until every running job has saved, and pass the signal on."""
-    waiting = deque(directories)
+    """After a signal, wait until every running job has saved, and pass the signal on.
+
+    The next directory is drawn only once a share is free, so a search can choose it then.
+    """
+    waiting = iter(directories)
     running: dict[int, _Worker] = {}
     refusals = []
     with safe_output(), StopRequest() as stop:
         try:
-            while not stop.received and (running or waiting):
+            while not stop.received:
                 for slot, share in enumerate(shares):
-                    if slot not in running and waiting and not stop.received:
-                        running[slot] = _Worker(waiting.popleft(), share, modules, to_log, shares)
+                    if slot not in running and not stop.received and (job := next(waiting, None)):
+                        running[slot] = _Worker(job, share, modules, to_log, shares)
+                if not running:
+                    break
                 time.sleep(POLL_SECONDS)
                 for slot, worker in list(running.items()):
                     if worker.process.poll() is not None and not stop.received:
