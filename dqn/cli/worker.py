@@ -1,4 +1,4 @@
-"""The process of one of a sweep's jobs: `python -m dqn.cli.worker RUN [MODULE ...]`."""
+"""The process of a sweep's job or a search's trial: `python -m dqn.cli.worker RUN [MODULE ...]`."""
 
 import sys
 from contextlib import suppress
@@ -11,6 +11,7 @@ from dqn.runs.lock import InUse
 from dqn.runs.run import Run
 from dqn.sweeps.worker import REFUSED, dequeue, mark
 from dqn.text import printable, safe_output
+from dqn.tuning import pruning
 
 
 def main(directory: str, *modules: str) -> int:
@@ -18,7 +19,7 @@ def main(directory: str, *modules: str) -> int:
     run = Run(Path(directory))
     with safe_output():
         try:
-            dqn.resume(run, imports=modules)
+            dqn.resume(run, imports=modules, callbacks=pruning.callbacks(run.directory))
         except (InUse, RunFailed, KeyboardInterrupt):
             pass  # the run's summary says so, and the sweep reads that
         except BadInput as error:
