@@ -82,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dqn", description="Value-based reinforcement learning.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train an agent; `dqn train --help` lists the keys")
+    commands.add_parser("tune", help="search for better settings, and check them on fresh seeds")
 
     def add(name: str, does: str, call: Callable[..., None]) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=does, description=does)
@@ -143,6 +144,10 @@ def _dispatch(argv: list[str]) -> None:
         from dqn.cli.train import train
 
         return train(argv[1:])
+    if argv[:1] == ["tune"]:
+        from dqn.cli.tune import tune
+
+        return tune(argv[1:])
     parser = _parser()
     args, rest = parser.parse_known_args(argv)
     if "overrides" in args and not any(word.startswith("-") for word in rest):
