@@ -1,4 +1,4 @@
-"""A run directory: its name, its configuration, its summary, and whether it can be resumed."""
+"""A run directory: its name, configuration, summary and curves, and whether it can be resumed."""
 
 import json
 import os
@@ -10,16 +10,23 @@ import time
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dqn.config.migrations import ADDED_KEYS, with_added_keys
 from dqn.config.validation import agent_name, flatten, may_change, read_yaml, validate
 from dqn.errors import BadInput
 from dqn.files import DamagedFile
+from dqn.notebook import markup
 from dqn.runs import csv_logs, lock
 from dqn.runs.checkpoints import Checkpoint, newest_checkpoint
 from dqn.runs.summary import Summary, read_summary, write_summary
 from dqn.settings import Config
+from dqn.text import number
+
+if TYPE_CHECKING:  # pandas and Matplotlib are slow to import, and training needs neither
+    from pandas import DataFrame
+
+    from dqn.notebook.plots import Plot
 
 FILES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "policy.safetensors")
 
@@ -82,6 +89,51 @@ class Run:
         """The mean return of the final evaluation."""
         summary = self.summary
         return summary["eval_return"] if summary["status"] == "finished" else None
+
+    @property
+    def episodes(self) -> "DataFrame":
+        """`episodes.csv`: a row for each training episode."""
+        return self._table("episodes.csv")
+
+    @property
+    def evaluations(self) -> "DataFrame":
+        """`evaluations.csv`: a row for each episode of each evaluation."""
+        return self._table("evaluations.csv")
+
+    @property
+    def metrics(self) -> "DataFrame":
+        """TensorBoard's curves, with the step as the index and a column for each tag."""
+        from dqn.notebook import frames
+
+        return frames.read_scalars(self.directory)
+
+    def _table(self, name: str) -> "DataFrame":
+        from dqn.notebook import frames
+
+        whole = self.summary["status"] == "finished"
+        return frames.read_csv(self.directory / name, csv_logs.COLUMNS[name], whole)
+
+    def plot(self, *tags: str) -> "Plot":
+        """A Matplotlib figure of the returns, or of the `metrics` that `tags` name."""
+        from dqn.notebook import plots
+
+        summary = Summary(**self.summary)
+        title = f"{summary.agent} on {summary.env}, seed {summary.seed}"
+        if tags:
+            return plots.metrics(self.metrics, tags, title)
+        return plots.returns(self.episodes, self.evaluations, title)
+
+    def _repr_html_(self) -> str:
+        facts, png = {"Run": str(self)}, None
+        try:
+            summary = Summary(**self.summary)
+            facts["State"] = ": ".join(filter(None, [summary.status, summary.error]))
+            facts["Steps"] = f"{summary.steps:,} of {summary.target_steps:,}"
+            facts["Score"] = number(self.score) or "none"
+            png = self.plot()._repr_png_() if summary.steps else None
+        except BadInput as error:
+            facts["Problem"] = str(error)
+        return markup.card(facts, png)
 
     def write_summary(self, summary: Summary | dict[str, Any]) -> None:
         write_summary(self.directory, summary)
