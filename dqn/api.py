@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dqn import machine
-from dqn.config.arguments import Code, configure, listed, named_code
+from dqn.config.arguments import Code, Overrides, configure, listed, named_code
 from dqn.config.user_code import UserCode
 from dqn.config.validation import for_resume, validate
 from dqn.errors import BadInput, RunFailed
@@ -31,7 +31,7 @@ def train(
     agent: str | None = None,
     env: str | Code | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     callbacks: Iterable[Callback] = (),
     quiet: bool = False,
     **keys: Any,
@@ -68,7 +68,7 @@ def build(
     agent: str | None = None,
     env: str | Code | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     **keys: Any,
 ) -> Iterator[Training]:
     """An agent and its environments, for a loop of your own. Nothing is logged or saved.
@@ -86,7 +86,7 @@ def resume(
     directory: Directory,
     *,
     steps: float | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     imports: Sequence[str] = (),
     callbacks: Iterable[Callback] = (),
     quiet: bool = False,
