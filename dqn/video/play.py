@@ -11,6 +11,7 @@ from PIL import Image
 
 from dqn.config.arguments import Code, named_code
 from dqn.errors import BadInput, RunFailed
+from dqn.notebook import markup
 from dqn.runs.run import Run
 from dqn.text import printable
 from dqn.training.policy import load_policy
@@ -33,6 +34,9 @@ class Video:
     def describe(self) -> str:
         cut = "" if self.whole else " The episode was not over; --steps N films more of it."
         return printable(f"Wrote {self.path}: {self.steps:,} steps, score {self.score:g}.{cut}")
+
+    def _repr_html_(self) -> str:
+        return markup.film(self.path, f"{self.path}: {self.steps:,} steps, score {self.score:g}.")
 
 
 def play(
