@@ -12,6 +12,7 @@ from dqn.runs.catalog import Entry
 WINDOWS = 50
 FEW_EPISODES, FEW_WINDOWS = 500, 20  # a window of one or two episodes would be mostly noise
 BLOCK = 100  # episodes in each later row of a compiled tabular run's log
+FIRST_EPISODES = 10  # of a run, whose returns stand for an untrained agent's
 KINDS = ("steps", "seconds", "evaluation")  # training by steps and by wall time, and evaluation
 
 
@@ -19,11 +20,13 @@ class Curve(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     held: bool = False  # its run stopped early, and keeps its last value from there on
+    untrained: float | None = None  # the mean return of its first training episodes
 
 
 class Band(NamedTuple):
     x: np.ndarray
     y: Estimate
+    seeds: np.ndarray | None = None  # [seeds, x]: the curves that `y` is the mean of
 
 
 def stopped_early(run: Entry) -> bool:
@@ -35,6 +38,7 @@ def training_curves(run: Entry) -> dict[str, Curve]:
     log = read_log(run.directory / "episodes.csv", ("step", "return", "length", "seconds"))
     steps, returns, lengths, seconds = log[:, log[0].argsort(kind="stable")]
     episodes, held = _episodes_in_rows(steps, lengths), stopped_early(run)
+    untrained = float(returns[:FIRST_EPISODES].mean()) if len(returns) else None
     end = run.steps if held else run.target_steps
     count = FEW_WINDOWS if episodes.sum() < FEW_EPISODES else WINDOWS
     windows = np.clip((steps - 1) * count // end, 0, count - 1)
@@ -42,7 +46,7 @@ def training_curves(run: Entry) -> dict[str, Curve]:
     middles = (filled + 0.5) * end / count
     # A compiled loop's rows share a time.
     times, _, (timed,) = _means_by(seconds.round(3), episodes, returns)
-    return {"steps": Curve(middles, returns, held), "seconds": Curve(times, timed, held)}
+    return {"steps": Curve(middles, returns, held, untrained), "seconds": Curve(times, timed, held)}
 
 
 def _episodes_in_rows(steps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -72,7 +76,7 @@ def _means_by(
     return distinct, totals, [np.bincount(which, weights * column) / totals for column in columns]
 
 
-def mean_curve(seeds: Sequence[Sequence[Curve]]) -> Band | None:
+def mean_curve(seeds: Sequence[Sequence[Curve]], smooth: int = 1) -> Band | None:
     """Over the span that every run covers, so that each point has all the seeds behind it."""
     curves = [curve for runs in seeds for curve in runs]
     if not curves:
@@ -86,4 +90,15 @@ def mean_curve(seeds: Sequence[Sequence[Curve]]) -> Band | None:
     if len(x) > WINDOWS:
         x = np.linspace(start, stop, WINDOWS)
     y = [np.mean([np.interp(x, curve.x, curve.y) for curve in runs], axis=0) for runs in seeds]
-    return Band(x, mean_over_seeds(np.array(y)))
+    smoothed = _moving_average(np.array(y), smooth)
+    return Band(x, mean_over_seeds(smoothed), smoothed)
+
+
+def _moving_average(curves: np.ndarray, width: int) -> np.ndarray:
+    """Centred, and narrower towards the ends, so that it shifts no curve and keeps both ends."""
+    points = np.arange(curves.shape[1])
+    distance = np.abs(points[:, None] - points)
+    room = np.minimum(points, points[::-1])[:, None]
+    # An even width takes half of each outermost point.
+    weights = np.clip((width + 1) / 2 - distance, 0, 1) * (distance <= room)
+    return curves @ (weights / weights.sum(axis=1, keepdims=True)).T

@@ -1,7 +1,7 @@
 """Which runs are compared, and which are seeds of one another."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dqn.config.validation import unknown_key
@@ -30,6 +30,7 @@ class Section:
     settings: dict[str, Settings] = field(default_factory=dict)  # that differ between the groups
     notes: list[str] = field(default_factory=list)
     repeats: list[tuple[Entry, Entry]] = field(default_factory=list)  # a run, and its original
+    envs: dict[str, str] = field(default_factory=dict)  # each task's name before it was labelled
 
     @property
     def title(self) -> str:
@@ -38,6 +39,9 @@ class Section:
     @property
     def tasks(self) -> list[str]:
         return sorted({task for tasks in self.groups.values() for task in tasks}, key=_naturally)
+
+    def env_of(self, task: str) -> str:
+        return self.envs.get(task, task)
 
     @property
     def runs(self) -> list[tuple[str, Entry]]:
@@ -58,6 +62,37 @@ def arrange(runs: Sequence[tuple[Entry, Settings]], by: Sequence[str]) -> list[S
         protocol = ", ".join(filter(None, [entry.protocol, rules])) if entry.protocol else ""
         apart.setdefault((protocol, entry.target_steps), []).append((entry, settings))
     return [_fill(Section(key[0] or None, key[1]), apart[key], by) for key in sorted(apart)]
+
+
+def relabel(sections: Sequence[Section], labels: Mapping[str, str]) -> None:
+    """Rename groups and tasks. The labelled groups come first, in the order of `labels`."""
+    if not isinstance(labels, Mapping):
+        raise BadInput("labels should be a dict, such as {'n_step=3': '3-step DQN'}.")
+    known = list(dict.fromkeys(name for s in sections for name in (*s.groups, *s.tasks)))
+    for name, label in labels.items():
+        if known and name not in known:
+            raise BadInput(
+                f"There is no group or environment {name!r} to label. The report has "
+                f"{listed([*map(repr, known)], 20)}."
+            )
+        if not isinstance(label, str) or not label.strip():
+            raise BadInput(f"The label of {name!r} should be text, and is {label!r}.")
+    for section in sections:
+        order = dict.fromkeys(name for name in (*labels, *section.groups) if name in section.groups)
+        groups, section.envs = _by_label(order, labels), _by_label(section.tasks, labels)
+        section.settings = {label: section.settings[name] for label, name in groups.items()}
+        section.groups = {
+            label: {labels.get(task, task): seeds for task, seeds in section.groups[name].items()}
+            for label, name in groups.items()
+        }
+
+
+def _by_label(names: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in names:
+        if (first := found.setdefault(label := labels.get(name, name), name)) != name:
+            raise BadInput(f"{first!r} and {name!r} would both be called {label!r}.")
+    return found
 
 
 def _fill(section: Section, runs: list[tuple[Entry, Settings]], by: Sequence[str]) -> Section:

@@ -1,13 +1,14 @@
-"""The report as one HTML page, with no script and nothing to fetch.
+"""The report as one HTML page, with no script and nothing to fetch, and its lead for a notebook.
 
 It is built as a tree, whose serialiser escapes all text.
 """
 
-import base64
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from dqn.notebook import markup
+from dqn.reports import findings
 from dqn.reports.figures import Picture
 from dqn.reports.results import Results
 from dqn.reports.status import tally
@@ -16,10 +17,12 @@ from dqn.text import counted, number, printable
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 PIXELS_PER_INCH = 120
+INLINE_FIGURES = ("scores", "steps", "evaluation")
+SCORES = "A run's score is the mean return of its last evaluation. Bold is the mean over seeds."
 SCALES = {
     "human-normalised score": "0 is random play and 1 a human, as tabulated by DeepMind's dqn_zoo.",
-    "min-max normalised score": "0 is each environment's worst run in this section and 1 its "
-    "best, so these figures compare only with each other.",
+    "range-normalised score": "Each environment's scale from 0 to 1 covers its final scores, an "
+    "untrained agent's return and zero, so these figures compare only with each other.",
     "raw score": "",
 }
 
@@ -52,36 +55,68 @@ def render(
     return "<!doctype html>\n" + tostring(html, "unicode", method="html") + "\n"
 
 
+def inline(sections: Sequence[tuple[Results, dict[str, Picture]]], notes: Sequence[str]) -> str:
+    """The scores, findings, notes and curves. It has no style sheet, which would leak out."""
+    body = markup.container()
+    _notes(body, notes)
+    for results, pictures in sections:
+        _lead(body, results, pictures)
+    _add(body, "p", "report.write() saves the whole report, with its aggregates and PDF figures.")
+    return markup.as_html(body)
+
+
+def _lead(body: Element, results: Results, pictures: dict[str, Picture]) -> None:
+    _add(body, "h2", results.section.title)
+    if sentences := findings.sentences(results):
+        listing = SubElement(body, "ul", {"class": "findings"})
+        for sentence in sentences:
+            _add(listing, "li", sentence)
+    if results.scores:
+        _scores(body, results)
+        _add(body, "p", f"{SCORES} {findings.METHOD if sentences else ''}", "aside")
+        _figures(body, pictures, "scores")
+    _notes(body, results.notes)
+    if results.curves:
+        _add(body, "h3", "Learning curves")
+        _figures(body, pictures, "steps", "evaluation", "seconds")
+
+
+def _scores(parent: Element, results: Results) -> None:
+    groups = dict.fromkeys(group for group, _ in results.scores)
+    table = _table(parent, ("Environment", *groups), [])
+    for task, scores in results.by_task.items():
+        line = SubElement(table, "tr")
+        _add(line, "td", task)
+        for group in groups:
+            cell = SubElement(line, "td")
+            if group in scores:
+                _add(cell, "strong", number(scores[group].mean()))
+                _add(cell, "span", f" ({findings.spread(scores[group])})", "aside")
+
+
+def _figures(parent: Element, pictures: dict[str, Picture], *names: str) -> None:
+    for png, inches, caption in (pictures[name] for name in names if name in pictures):
+        figure, width = SubElement(parent, "figure"), f"{inches * PIXELS_PER_INCH:.0f}"
+        SubElement(figure, "img", src=markup.data_uri(png, "image/png"), alt=caption, width=width)
+        _add(figure, "figcaption", caption)
+
+
 def _section(body: Element, results: Results, pictures: dict[str, Picture]) -> None:
     tables = tables_of(results)
-
-    def figures(*names: str) -> None:
-        for png, inches, caption in (pictures[name] for name in names if name in pictures):
-            figure = SubElement(body, "figure")
-            data = "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
-            width = f"{inches * PIXELS_PER_INCH:.0f}"
-            SubElement(figure, "img", src=data, alt=caption, width=width)
-            _add(figure, "figcaption", f"{caption} (figures/{png.stem}.pdf)")
-
-    _add(body, "h2", results.section.title)
-    _notes(body, results.notes)
+    _lead(body, results, pictures)
     if results.aggregates:
         _add(body, "h3", "Overall")
         over = counted(len(results.shared_tasks), "environment")
         _add(body, "p", f"The {results.scale} over {over}. {SCALES[results.scale]}", "aside")
         _pivot(body, "Group", tables["aggregates"], "group", "statistic", "value")
-        figures("aggregates", "profiles", "improvement")
+        if results.ranges:
+            ends = [(task, *map(number, results.ranges[task])) for task in results.shared_tasks]
+            _table(_folded(body, "The scales"), ("Environment", "Score at 0", "Score at 1"), ends)
+        _figures(body, pictures, "aggregates", "profiles", "improvement")
     if pairs := tables["improvement"]:
         rows = [(row["group"], row["over"], with_interval(row, "probability")) for row in pairs]
         _table(body, ("Group", "Over", "Probability of improvement"), rows)
-    if results.curves:
-        _add(body, "h3", "Learning curves")
-        figures("steps", "seconds", "evaluation")
-    if scores := tables["scores"]:
-        _add(body, "h3", "Final scores")
-        _add(body, "p", "The last evaluation's mean over n seeds, with its 95% interval.", "aside")
-        _pivot(body, "Environment", scores, "env", "group", "score")
-    if human := [row for row in scores if row["human_normalised"] is not None]:
+    if human := [row for row in tables["scores"] if row["human_normalised"] is not None]:
         _add(body, "h3", "Human-normalised scores")
         _pivot(body, "Game", human, "env", "group", "human_normalised")
     if settings := results.section.settings if tables["settings"] else None:
@@ -113,12 +148,13 @@ def _folded(parent: Element, title: str) -> Element:
     return details
 
 
-def _table(parent: Element, header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
+def _table(parent: Element, header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> Element:
     table = SubElement(SubElement(parent, "div", {"class": "scroll"}), "table")
     for tag, cells in (("th", header), *(("td", row) for row in rows)):
         line = SubElement(table, "tr")
         for cell in cells:
             _add(line, tag, cell)
+    return table
 
 
 def _pivot(parent: Element, corner: str, rows: list[Row], down: str, across: str, of: str) -> None:

@@ -1,17 +1,18 @@
 """`dqn report`, and `dqn.report`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 
 from dqn.config.compose import defaults
 from dqn.config.migrations import ADDED_KEYS
 from dqn.errors import BadInput
 from dqn.files import write_text
-from dqn.reports import figures, page
-from dqn.reports.grouping import ENV_HASH, INPUTS, OWN_CODE, SOURCE, arrange, listed
+from dqn.reports import figures, findings, page
+from dqn.reports.grouping import ENV_HASH, INPUTS, OWN_CODE, SOURCE, arrange, listed, relabel
 from dqn.reports.results import Results, analyse
 from dqn.reports.tables import COLUMNS, Row, tables_of, write_csv
 from dqn.runs.catalog import Entry, Settings, find_runs, read_settings, settings_of
@@ -51,30 +52,51 @@ class Report:
             prefix = slug(f"{results.section.budget}-{results.section.protocol or ''}")
             prefix += f"-{index}" if prefix in prefixes else ""
             prefixes.add(prefix)
-            drawn.append((results, figures.draw(results, out / "figures", prefix)))
+            drawn.append((results, figures.draw(results, out / "figures" / prefix)))
         title = self.directory.resolve().name
         write_text(out / "index.html", page.render(title, drawn, self.runs, self.general_notes))
         return out / "index.html"
 
     def describe(self, path: Path) -> str:
+        return f"{self!r}\n{printable(f'Report: {path}')}".lstrip("\n")
+
+    def __repr__(self) -> str:
         parts = []
         for results in self.sections:
-            rows = [row for row in tables_of(results)["aggregates"] if row["statistic"] == "IQM"]
-            if rows:
-                over = counted(len(results.shared_tasks), "environment")
-                heading = f"{results.section.title}: IQM of the {results.scale} over {over}"
+            if results.scores:
+                parts.append(findings.as_text(results))
+            if len(results.shared_tasks) > 1:
+                rows = [
+                    row for row in tables_of(results)["aggregates"] if row["statistic"] == "IQM"
+                ]
+                heading = (
+                    f"IQM of the {results.scale} over {len(results.shared_tasks)} environments"
+                )
                 lines = [(f"  {row['group']}", page.with_interval(row, "value")) for row in rows]
-                parts += [printable(heading), columns(lines, right=())]
-        return "\n".join([*parts, *map(printable, [*self.notes, f"Report: {path}"])])
+                parts.append(f"{heading}\n{columns(lines, right=())}")
+        return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, self.notes))]))
+
+    def _repr_html_(self) -> str:
+        drawn = [(r, figures.draw(r, names=page.INLINE_FIGURES)) for r in self.sections]
+        return page.inline(drawn, self.general_notes)
 
 
 def report(
-    directory: str | os.PathLike[str], *, by: Sequence[str] = (), pool_sources: bool = False
+    directory: str | os.PathLike[str],
+    *,
+    by: Sequence[str] = (),
+    pool_sources: bool = False,
+    labels: Mapping[str, str] | None = None,
+    smooth: int = 1,
 ) -> Report:
     """Compare the finished runs in `directory` or below it. Nothing is written until `write`.
 
     They are grouped by the keys of `by`, or else by all the settings in which they differ.
+    `labels` maps the names of groups and environments to those to show. `smooth` is the number of
+    points in a moving average of each curve.
     """
+    if not isinstance(smooth, Integral) or smooth < 1:
+        raise BadInput(f"smooth={smooth!r}: should be a whole number of points, at least 1.")
     entries = find_runs(directory)
     left_out: dict[str, str] = {}  # why, by run
     finished = []
@@ -92,6 +114,7 @@ def report(
     ambiguous = _tell_environments_apart(finished)
 
     sections = arrange(finished, [by] if isinstance(by, str) else by)
+    relabel(sections, labels or {})
     groups = {}
     for section in sections:
         for repeat, first in section.repeats:
@@ -117,7 +140,8 @@ def report(
     if pool_sources and len(sources := {entry.source_hash for entry, _ in finished}) > 1:
         notes.append(f"Runs from {len(sources)} versions of the source code are pooled, as asked.")
     runs = [_row(entry, groups.get(entry.name), left_out.get(entry.name)) for entry in entries]
-    return Report(Path(directory).expanduser(), list(map(analyse, sections)), runs, notes)
+    results = [analyse(section, smooth) for section in sections]
+    return Report(Path(directory).expanduser(), results, runs, notes)
 
 
 def _as_today(settings: Settings) -> Settings:

@@ -8,13 +8,13 @@ import numpy as np
 from dqn.errors import BadInput
 from dqn.reports import curves, published, statistics
 from dqn.reports.curves import Band, Curve
+from dqn.reports.differences import MOST_GROUPS_IN_PAIRS, Difference, compare
 from dqn.reports.grouping import Section, Seeds, listed
 from dqn.reports.statistics import FEWEST_SEEDS, Estimate, bootstrap
 from dqn.text import counted
 
 AGGREGATES = {"IQM": statistics.iqm, "median": statistics.median, "mean": statistics.mean}
 RELIABLE_SEEDS = 10
-MOST_GROUPS_IN_PAIRS = 6  # with more, only the best is compared with the others
 THRESHOLDS = 101
 
 Cell = tuple[str, str]  # a group and a task
@@ -24,19 +24,31 @@ Cell = tuple[str, str]  # a group and a task
 class Results:
     section: Section
     notes: list[str]
+    smooth: int = 1  # points in the curves' moving average
     scale: str = "raw score"  # of `normalised` and all that follows it
     curves: dict[str, dict[Cell, Band]] = field(default_factory=dict)  # by kind
     reference: dict[str, Band] = field(default_factory=dict)  # the published DQN, by game
     scores: dict[Cell, np.ndarray] = field(default_factory=dict)  # [seeds]
+    differences: dict[str, list[Difference]] = field(default_factory=dict)  # by task
+    untrained: dict[str, list[float]] = field(default_factory=dict)  # by task, for each run
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # normalised to 0 and 1
     normalised: dict[Cell, np.ndarray] = field(default_factory=dict)
     shared_tasks: list[str] = field(default_factory=list)  # that the aggregates are over
     aggregates: dict[str, dict[str, Estimate]] = field(default_factory=dict)  # by name, then group
     profiles: dict[str, Band] = field(default_factory=dict)
     improvements: dict[tuple[str, str], Estimate] = field(default_factory=dict)
 
+    @property
+    def by_task(self) -> dict[str, dict[str, np.ndarray]]:
+        """`scores`, by task and then by group."""
+        tasks: dict[str, dict[str, np.ndarray]] = {task: {} for task in self.section.tasks}
+        for (group, task), scores in self.scores.items():
+            tasks[task][group] = scores
+        return {task: groups for task, groups in tasks.items() if groups}
 
-def analyse(section: Section) -> Results:
-    results = Results(section, list(section.notes))
+
+def analyse(section: Section, smooth: int = 1) -> Results:
+    results = Results(section, list(section.notes), smooth)
     for group, tasks in section.groups.items():
         for task, seeds in tasks.items():
             _add_curves(results, (group, task), seeds)
@@ -48,9 +60,13 @@ def analyse(section: Section) -> Results:
                 results.scores[group, task] = np.array([np.mean(same) for same in runs if same])
     _note_early_stops(results)
     if section.protocol == "sticky":
-        bands = {game: published.dqn_curve(game, section.budget) for game in section.tasks}
+        bands = {
+            game: published.dqn_curve(section.env_of(game), section.budget)
+            for game in section.tasks
+        }
         results.reference = {game: band for game, band in bands.items() if band}
     if results.scores:
+        results.differences = compare(results.by_task)
         _note_seeds(results)
         _normalise(results)
         _aggregate(results)
@@ -66,6 +82,8 @@ def _add_curves(results: Results, cell: Cell, seeds: Seeds) -> None:
         ):
             try:
                 for kind, curve in read(run).items():
+                    if curve.untrained is not None:
+                        results.untrained.setdefault(cell[1], []).append(curve.untrained)
                     if len(curve.x):
                         found[kind].setdefault(seed, []).append(curve)
                     elif kind == "steps":
@@ -73,7 +91,7 @@ def _add_curves(results: Results, cell: Cell, seeds: Seeds) -> None:
             except BadInput as error:
                 results.notes.append(f"{run.name} is missing from the curves: {error}")
     for kind, by_seed in found.items():
-        if band := curves.mean_curve(list(by_seed.values())):
+        if band := curves.mean_curve(list(by_seed.values()), results.smooth):
             results.curves.setdefault(kind, {})[cell] = band
         elif by_seed:
             results.notes.append(
@@ -126,20 +144,30 @@ def _note_seeds(results: Results) -> None:
 
 
 def _normalise(results: Results) -> None:
-    tasks = {task for _, task in results.scores}
-    if results.section.protocol:
-        results.scale, bounds = "human-normalised score", published.random_and_human()
+    section, tasks = results.section, results.by_task
+    if section.protocol:
+        results.scale, known = "human-normalised score", published.random_and_human()
+        bounds = {t: known[section.env_of(t)] for t in tasks if section.env_of(t) in known}
     elif len(tasks) == 1:
         bounds = dict.fromkeys(tasks, (0.0, 1.0))
     else:
-        results.scale, bounds = "min-max normalised score", {}
-        for task in tasks:
-            every = np.concatenate([s for (_, t), s in results.scores.items() if t == task])
-            bounds[task] = every.min(), every.max() if np.ptp(every) else every.min() + 1
+        results.scale = "range-normalised score"
+        bounds = results.ranges = {task: _range(results, task) for task in tasks}
     for (group, task), scores in results.scores.items():
         if task in bounds:
             low, high = bounds[task]
             results.normalised[group, task] = (scores - low) / (high - low)
+
+
+def _range(results: Results, task: str) -> tuple[float, float]:
+    """It covers the final scores, an untrained agent's return, and zero.
+
+    The final scores alone would stretch any gap to the whole scale, however small it is. Zero
+    prevents that where the agents have learned little.
+    """
+    finals = [scores for (_, name), scores in results.scores.items() if name == task]
+    every = np.concatenate([*finals, [0, np.median(results.untrained.get(task, [0]))]])
+    return float(every.min()), float(every.max() if np.ptp(every) else 1)
 
 
 def _aggregate(results: Results) -> None:
@@ -158,9 +186,11 @@ def _aggregate(results: Results) -> None:
     scores = {group: [normalised[group, task] for task in shared] for group in groups}
     for name, statistic in AGGREGATES.items():
         results.aggregates[name] = {group: bootstrap(statistic, scores[group]) for group in groups}
-    if set(published.ATARI_5) <= set(shared):
+    games = {results.section.env_of(task): task for task in shared}
+    if published.ATARI_5.keys() <= games.keys():
+        five = [games[game] for game in published.ATARI_5]
         results.aggregates["Atari-5 median"] = {
-            group: bootstrap(published.atari_5, [normalised[group, g] for g in published.ATARI_5])
+            group: bootstrap(published.atari_5, [normalised[group, task] for task in five])
             for group in groups
         }
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 FEWEST_SEEDS = 3  # for an interval
+FEW_SEEDS = 5  # up to so many are shown one by one, in place of an interval
 RESAMPLES = 2_000
 SCORES_AT_ONCE = 2**20  # resampled in one batch, which bounds the memory
 UPPER = 0.975
@@ -153,8 +154,13 @@ def _resample(statistic: Statistic, scores: Scores, seed: int) -> np.ndarray:
     )
 
 
+def varies(values: np.ndarray) -> bool:
+    """By more than rounding."""
+    return bool(np.ptp(values) > 1e-12 * np.abs(values).max())
+
+
 def _vary(scores: Scores) -> np.ndarray:
-    return np.array([np.ptp(task) > 1e-12 * np.abs(task).max() for task in scores])
+    return np.array([varies(task) for task in scores])
 
 
 def _reach(scores: Scores, parts: np.ndarray) -> float:

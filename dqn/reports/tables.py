@@ -20,6 +20,7 @@ COLUMNS = {
         *(*_SECTION, "group", "env", "seeds", "score", *_INTERVAL),
         *("human_normalised", "human_normalised_low", "human_normalised_high"),
     ),
+    "differences": (*_SECTION, "env", "group", "over", "difference", *_INTERVAL, "supported"),
     "aggregates": (*_SECTION, "group", "scale", "envs", "statistic", "value", *_INTERVAL),
     "improvement": (*_SECTION, "group", "over", "probability", *_INTERVAL),
     "profiles": (*_SECTION, "group", "scale", "threshold", "share", *_INTERVAL),
@@ -50,6 +51,8 @@ def _cells(results: Results) -> Iterator[tuple[Any, ...]]:
                 human = results.normalised.get((group, task)) if section.protocol else None
                 scaled = [None] * 3 if human is None else _plain(mean_over_seeds(human))
                 yield "scores", group, task, len(scores), *_plain(mean_over_seeds(scores)), *scaled
+    for task, pairs in results.differences.items():
+        yield from (("differences", task, *pair) for pair in pairs)
     for name, estimates in results.aggregates.items():
         for group, estimate in estimates.items():
             yield "aggregates", group, scale, len(results.shared_tasks), name, *_plain(estimate)
