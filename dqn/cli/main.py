@@ -74,7 +74,13 @@ def _report(args: argparse.Namespace) -> None:
     import dqn
 
     by = [key for keys in args.by for key in keys.split(",")]
-    report = dqn.report(args.directory, by=by, pool_sources=args.pool_sources)
+    report = dqn.report(
+        args.directory,
+        by=by,
+        pool_sources=args.pool_sources,
+        labels=dict(args.label),
+        smooth=args.smooth,
+    )
     _answer(report.describe(report.write(args.out)))
 
 
@@ -130,6 +136,17 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         metavar="KEY",
         help="group by this key, which may be repeated; default: all settings that differ",
+    )
+    report.add_argument(
+        "--label",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("NAME", "TEXT"),
+        help="show TEXT for the group or environment NAME; may be repeated",
+    )
+    report.add_argument(
+        "--smooth", type=int, default=1, metavar="N", help="average each curve over N points"
     )
     report.add_argument("--out", metavar="DIR", help="default: DIR/report")
     report.add_argument(
