@@ -12,9 +12,11 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
+from scipy import stats
 
 import dqn
 import tabular
+from dqn.reports import differences, figures
 from dqn.reports.logs import read_log
 
 EPISODES = "step,return,length,seconds\n10,1,10,1\n40,3,30,2\n990,8.5,950,30\n"
@@ -208,7 +210,12 @@ def test_aggregates_are_over_the_environments_that_every_group_has():
     write_run("a", 1, env="A-v0")
     write_run("b", 9, env="B-v0")
     write_run("c", 3, env="A-v0", agent={"name": "double"})
-    assert cells("aggregates", "group", "envs", "value")[:2] == [("double", 1, 1), ("dqn", 1, 0)]
+    for name in "ac":  # A's scale runs from 0 to this return
+        Path("runs", name, "episodes.csv").write_text("step,return,length,seconds\n9,4,9,1\n")
+    assert cells("aggregates", "group", "envs", "value")[:2] == [
+        ("double", 1, 0.75),
+        ("dqn", 1, 0.25),
+    ]
     assert "B-v0" in dqn.report("runs").notes[-1]
 
 
@@ -230,6 +237,8 @@ def test_names_stay_text_in_a_page_that_stands_alone(cli):
     assert all(text in result.out for text in ("<script>", "=1+1", r"\x1b[2J"))
     page = Page("out/index.html")
     assert "script" not in page.tags
+    inline = dqn.report("runs")._repr_html_()
+    assert "&lt;script&gt;" in inline and "<script" not in inline and "<style" not in inline
     assert "<script>" in page.text
     assert page.addresses
     assert all(address.startswith("data:image/png") for address in page.addresses)
@@ -287,3 +296,126 @@ def test_partials_closures_and_edited_code_are_kept_apart_and_seeds_are_not():
     rows = cells("scores", "group", "env", "seeds")
     assert [len(set(column)) for column in zip(*rows, strict=True)] == [2, 2, 1]
     assert len(rows) == 4 and rows[0][2] == 2
+
+
+def write_study(env, untrained=0, **groups):
+    for name, scores in groups.items():
+        for seed, score in enumerate(scores):
+            run = write_run(f"{env}-{name}-{seed}", score, seed, env, {"name": name})
+            (run / "episodes.csv").write_text(f"step,return,length,seconds\n10,{untrained},10,1\n")
+            (run / "evaluations.csv").write_text(f"step,return\n500,{untrained}\n1000,{score}\n")
+
+
+def test_the_report_leads_with_raw_scores_and_a_small_gap_stays_small(cli):
+    write_study("Acrobot-v1", -500, a=[-75, -80, -85], b=[-77, -87, -97])
+    write_study("CartPole-v1", 20, a=[270, 282, 294], b=[500, 500, 500])
+    out, page = cli("report runs").out, Page("runs/report/index.html").text
+    for text in (out, page):
+        for lead in (
+            "3 seeds: 270; 282; 294",
+            "On Acrobot-v1, the data do not show which is better: a leads by 7, but",
+            "On CartPole-v1, b scores higher than a, by 218 ",
+        ):
+            assert text.index(lead) < text.index("normalised")
+    rows = cells("aggregates", "statistic", "group", "value")
+    mean = {group: value for statistic, group, value in rows if statistic == "mean"}
+    assert mean["b"] - mean["a"] == pytest.approx((218 / 500 - 7 / 500) / 2)
+
+
+def test_a_small_gap_stays_small_where_nothing_was_learned():
+    write_study("A-v0", -200, a=[-200], b=[-193])
+    write_study("B-v0", a=[0], b=[0])
+    assert cells("aggregates", "value")[-2:] == [(0,), (pytest.approx(7 / 200 / 2),)]
+
+
+def test_differences_are_welchs_with_bonferronis_correction():
+    scores = {"a": [30, 33, 31, 38], "b": [26, 27, 29], "c": [1, 2, 4]}
+    write_study("A-v0", **scores)
+    write_study("B-v0", a=[1, 2, 3], b=[4, 5, 9], c=[7])  # c has too few seeds to be a test
+    rows = cells("differences", "group", "over", "low", "high", "supported")[:3]
+    for x, y, low, high, supported in rows:
+        test = stats.ttest_ind(scores[x], scores[y], equal_var=False)
+        assert (low, high) == pytest.approx(test.confidence_interval(1 - 0.05 / 4))
+        assert supported == (test.pvalue < 0.05 / 4)
+    assert (
+        "support a over c (by 30.67), b over c (by 25). They do not separate a, which has the "
+        "highest mean, from b."
+    ) in repr(dqn.report("runs"))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "said"),
+    [
+        ([100, 101], [1, 2], "needs 3 seeds in each group"),
+        ([500] * 3, [500] * 4, "the same mean score"),
+        ([9] * 3, [5] * 3, "too few to rule out chance"),  # 2 of 20 ways to deal them out
+        ([9] * 4, [5] * 4, "a scores higher than b, by 4 (with every seed)"),  # 2 of 70
+    ],
+)
+def test_sentences_where_there_is_no_t_test(a, b, said):
+    write_study("A-v0", a=a, b=b)
+    assert said in repr(dqn.report("runs"))
+
+
+def test_many_environments_share_a_sentence():
+    for index in range(7):
+        write_study(f"E{index}", a=[1, 2, 3], b=np.add([1, 2, 3], 50 * (index < 2)).tolist())
+    text = repr(dqn.report("runs"))
+    assert "b scores higher than a on 2 of 7 environments: E0, E1." in text
+    assert "On 5 of 7 environments, the data support no difference." in text
+
+
+def test_equal_methods_are_seldom_told_apart():
+    def claims(study):
+        scores = {
+            str(task): dict(zip("abc", groups, strict=True)) for task, groups in enumerate(study)
+        }
+        return any(p.supported for pairs in differences.compare(scores).values() for p in pairs)
+
+    studies = np.random.default_rng(0).normal(size=(500, 2, 3, 3))
+    assert 0 < np.mean([claims(study) for study in studies]) < 0.05
+
+
+@pytest.mark.parametrize("scores", [[500, 100, 480], [500] * 5 + [100]])
+def test_few_seeds_are_drawn_and_no_band_covers_impossible_returns(scores):
+    write_study("CartPole-v1", 20, a=scores)
+    assert cells("curves", "high")[-1][0] > 500
+    (axes,) = dict(figures._figures(dqn.report("runs").sections[0]))["evaluation"].axes
+    ends = [line.get_ydata()[-1] for line in axes.lines]
+    tops = [path.vertices[:, 1].max() for band in axes.collections for path in band.get_paths()]
+    few = len(scores) == 3
+    assert (ends, tops) == (([*scores, 360], []) if few else ([np.mean(scores)], [500]))
+
+
+@pytest.mark.parametrize(
+    ("smooth", "expected"),
+    [(2, [0, 3, 6, 3.25, 1]), (3, [0, 4, 4, 4 + 1 / 3, 1]), (99, [0, 4, 2.6, 4 + 1 / 3, 1])],
+)
+def test_smoothing_is_centred_and_keeps_the_ends(smooth, expected):
+    (write_run("a", 1) / "evaluations.csv").write_text("step,return\n1,0\n2,0\n3,12\n4,0\n5,1\n")
+    assert [y for (y,) in cells("curves", "mean", smooth=smooth)[-5:]] == pytest.approx(expected)
+
+
+def test_labels_rename_and_order_and_a_game_keeps_its_human_score():
+    for n in (1, 3):
+        write_run(str(n), 14.6, env="Pong", agent={"n_step": n}, atari={"protocol": "sticky"})
+    labels = {"n_step=3": "Ours", "Pong": "Table tennis"}
+    assert cells("scores", "group", "env", "human_normalised", labels=labels) == [
+        ("Ours", "Table tennis", 1),
+        ("n_step=1", "Table tennis", 1),
+    ]
+    assert cells("runs", "group", labels=labels) == [("n_step=1",), ("Ours",)]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--label c C", "The report has 'a', 'b', 'A-v0'."),
+        ("--label a b", "would both be called 'b'"),
+        ("--smooth 0", "at least 1"),
+    ],
+)
+def test_bad_options_are_refused(cli, options, said):
+    write_study("A-v0", a=[1], b=[2])
+    result = cli(f"report runs {options}")
+    assert result.code == 2 and said in result.err
