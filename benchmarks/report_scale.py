@@ -16,9 +16,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from harness import DQN, compose, machine, validate
+from harness import DQN
 
-from dqn.config.validation import to_yaml
+from dqn import machine
+from dqn.config.compose import compose
+from dqn.config.validation import to_yaml, validate
 from dqn.reports.published import random_and_human
 from dqn.runs import csv_logs
 
