@@ -41,7 +41,15 @@ def sentences(results: Results) -> list[str]:
         for (x, y), tasks in sorted(wins.items(), key=lambda item: -len(item[1]))
     ]
     if rest := sum(not any(pair.supported for pair in pairs) for pairs in compared.values()):
-        lines.append(f"On {rest} of {len(compared)} environments, the data support no difference.")
+        lines.append(f"On {rest} of {len(compared)} environments, the data show no clear winner.")
+    # Many gaps that are each too small to show can still point the same way.
+    for (x, y), (chance, low, high) in list(results.improvements.items())[:1]:
+        if low is not None and high is not None:
+            lines.append(
+                f"Over {counted(len(results.shared_tasks), 'environment')} together, a run of {x} "
+                f"beats a run of {y} with probability {chance:.2f} (95% bootstrap interval "
+                f"{low:.2f} to {high:.2f})."
+            )
     return lines
 
 

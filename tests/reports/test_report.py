@@ -362,7 +362,8 @@ def test_many_environments_share_a_sentence():
         write_study(f"E{index}", a=[1, 2, 3], b=np.add([1, 2, 3], 50 * (index < 2)).tolist())
     text = repr(dqn.report("runs"))
     assert "b scores higher than a on 2 of 7 environments: E0, E1." in text
-    assert "On 5 of 7 environments, the data support no difference." in text
+    assert "On 5 of 7 environments, the data show no clear winner." in text
+    assert f"b beats a run of a with probability {(2 + 5 * 0.5) / 7:.2f}" in text
 
 
 def test_equal_methods_are_seldom_told_apart():
