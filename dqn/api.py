@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dqn import machine
-from dqn.config.arguments import Code, configure, listed, named_code
+from dqn.config.arguments import Code, Overrides, configure, listed, named_code
 from dqn.config.user_code import UserCode
 from dqn.config.validation import for_resume, validate
 from dqn.errors import BadInput, RunFailed
@@ -32,7 +32,7 @@ def train(
     agent: str | None = None,
     env: str | Code | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     callbacks: Iterable[Callback] = (),
     quiet: bool = False,
     **keys: Any,
@@ -69,7 +69,7 @@ def build(
     agent: str | None = None,
     env: str | Code | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     **keys: Any,
 ) -> Iterator[Training]:
     """An agent and its environments, for a loop of your own. Nothing is logged or saved.
@@ -87,7 +87,7 @@ def resume(
     directory: Directory,
     *,
     steps: float | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     imports: Sequence[str] = (),
     callbacks: Iterable[Callback] = (),
     quiet: bool = False,

@@ -131,7 +131,7 @@ class ReplayAgent:
         return upload(data, self.device)
 
     def update_in_turn(self, batches: Batch, count: int) -> Tensor:
-        """Returns each transition's error: |target − Q| in reward units, or a distribution's loss."""
+        """Each transition's error: |target − Q| in reward units, or a distribution's loss."""
         results = [self.learner.update(batch) for batch in batches.chunk(count)]
         result = Result(*map(torch.cat, zip(*results, strict=True)))
         td_error = (result.target - result.q).abs()

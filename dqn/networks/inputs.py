@@ -51,7 +51,7 @@ class Inputs(nn.Module):
     """Floats: a state as one-hot, a vector as it is, and pixels in [0, 1].
 
     With `standardize`, those become (floats − mean) × gain. `raw_pixels` is for the built-in
-    convolutions. They get channels-last pixels from 0 to 255, and fold the scale into their weights.
+    convolutions. They get channels-last pixels from 0 to 255, and put the scale in their weights.
     """
 
     mean: Tensor
