@@ -64,6 +64,7 @@ TASKS = {
     "MountainCar": Task("env=MountainCar-v0", -110),
     "LunarLander": Task("env=LunarLander-v3", 200),
     "Taxi": Task("env=Taxi-v4", 7, 200_000),
+    "Cliff": Task("env=CliffWalking-v1", -13, seeds=3),
     "Seek": Task("env=tasks:Seek", 0.95),
     "Cards": Task("env=tasks:Cards", 95, rules=(np.argmax,)),
     "Corridor": Task("env=tasks:Corridor", 0.95 * 100.15),

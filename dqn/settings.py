@@ -102,8 +102,9 @@ class Agent:
     """Largest norm of the gradient; `null` leaves it unclipped."""
     batch_size: Size
     """Transitions in an update."""
-    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)]
-    """Steps between updates; 0.5 makes two updates for each step."""
+    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)] | Auto
+    """Steps between updates; 0.5 makes two updates for each step. `auto`: 4, or 8 for images,
+    whose updates cost far more."""
     learning_starts: Steps
     """Steps collected before the first update."""
     target_sync: Steps
@@ -322,7 +323,7 @@ class Config:
     """`auto`: the cores this process may use; a small network learns on fewer, and leaves the rest
     to the emulators."""
     precision: Literal["auto", "float32", "bfloat16"]
-    """Of the network's body. `auto`: bfloat16 for a convolutional network on a processor with
+    """Of the network's body. `auto`: bfloat16 for a built-in convolutional network on a processor with
     AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32, with PyTorch's own
     settings for TF32 on a GPU. `float32` turns TF32 off."""
     capture: bool

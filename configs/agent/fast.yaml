@@ -1,7 +1,7 @@
 # @package _global_
 # Score per minute on a CPU. On Atari: small frames, a small network and a short horizon.
 # The values for other environments are in auto.yaml.
-defaults: [auto@agent, _self_]
+defaults: [auto, _self_]
 steps: {atari: 600_000}
 atari: {frame_size: 60}
 agent:

@@ -36,7 +36,10 @@ class ReplayAgent:
         envs, layout = replay.ring.envs, learner.online.layout
         # No transition is complete before its last reward and the observation after it are stored.
         self.learning_starts = max(settings.learning_starts, (settings.horizon + 1) * envs)
-        self._period = Fraction(settings.train_every).limit_denominator(10_000)
+        period = settings.train_every
+        if period == "auto":
+            period = 8 if layout.main.kind == "image" else 4
+        self._period = Fraction(period).limit_denominator(10_000)
         fitting = MOST_NUMBERS_IN_GROUP // (settings.batch_size * layout.numbers)
         self.largest_group = max(1, min(math.ceil(envs / self._period), LARGEST_GROUP, fitting))
         self.statistics = UpdateStatistics(self.device, learner.auxiliary is not None)

@@ -111,8 +111,9 @@ class Inputs(nn.Module):
             if part.stack == 1:
                 return (observation == states).to(dtype)
             return (observation[:, :, None] == states + 1).flatten(1).to(dtype)
-        pixels = observation.to(dtype)
-        return channels_last(pixels) if self._raw_pixels else pixels * part.scale
+        if self._raw_pixels:
+            return channels_last(observation).to(dtype)  # bytes are the quickest to move
+        return observation.to(dtype) * part.scale
 
 
 class NamedInputs(nn.ModuleList):

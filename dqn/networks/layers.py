@@ -39,10 +39,14 @@ class NoisyDense(Dense):
     def forward(self, input: Tensor, noise: bool = False) -> Tensor:
         if not noise:
             return super().forward(input)
-        draw = torch.randn(self.in_features + self.out_features, device=input.device)
-        e_in, e_out = (draw.sign() * draw.abs().sqrt()).split([self.in_features, self.out_features])
+        e_in, e_out = self.draw_noise()
         weight = self.weight.addcmul(self.weight_sigma, e_out.outer(e_in))
         return linear(input, weight, self.bias.addcmul(self.bias_sigma, e_out))
+
+    def draw_noise(self) -> list[Tensor]:
+        """One factor for each input, and one for each output."""
+        draw = torch.randn(self.in_features + self.out_features, device=self.weight.device)
+        return (draw.sign() * draw.abs().sqrt()).split([self.in_features, self.out_features])
 
 
 class Conv(nn.Conv2d):

@@ -10,7 +10,7 @@ from dqn.agent.replay_agent import ReplayAgent
 from dqn.batch import Batch
 from dqn.networks.torsos import network_name
 from dqn.replay.stores import RawStore
-from dqn.speed import cuda_graphs, shared_target_pass, sparse_convolutions
+from dqn.speed import cuda_graphs, large_layers, shared_target_pass, sparse_convolutions
 from dqn.speed.capture import Captured, Recorder
 from dqn.speed.shortcut import Shortcut
 
@@ -37,7 +37,12 @@ class Shortcuts:
         record = record or _recorder(agent)
         if record is None and "network" not in own:
             self._add_sparse_convolutions()
-        if shared_target_pass.applies(agent) and not {"network", "target", "auxiliary"} & {*own}:
+        is_built_in = not {"network", "target", "auxiliary"} & {*own}  # all that calls a network
+        # A recording would miss the casts that are made only now and then.
+        is_recast = record is not None and agent.learner.online.uses_bfloat16
+        if agent.device.type == "cpu" and is_built_in and not is_recast:
+            self._add_large_layers()
+        if shared_target_pass.applies(agent) and is_built_in:
             shared = shared_target_pass.SharedTargetPass(agent)
             self._replace(agent, "update_in_turn", shared.update_in_turn)
             self._replace(agent.learner.target, "forward", shared.forward)
@@ -75,6 +80,19 @@ class Shortcuts:
                 sparse = sparse_convolutions.SparseConvolutions(network)
                 self._replace(network, "features", sparse)
                 self.installed.append(sparse)
+
+    def _add_large_layers(self) -> None:
+        learner = self._agent.learner
+        for network in dict.fromkeys((learner.online, learner.target)):
+            if layers := large_layers.layers_of(network):
+                large = large_layers.LargeLayers(network)
+                self._replace(network, "forward", large.forward)
+                for layer in layers:
+                    self._replace(layer, "forward", large.wrap_layer(layer))
+                if network is learner.online:
+                    optimizer = learner.optimizer
+                    self._replace(optimizer, "step", large.wrap_step(optimizer.step))
+                self.installed.append(large)
 
     def _record_updates(self, record: Recorder, state: list[Tensor]) -> None:
         agent = self._agent
@@ -116,8 +134,8 @@ class Shortcuts:
 def _recorder(agent: ReplayAgent) -> Recorder | None:
     if agent.device.type == "cuda":
         return cuda_graphs.record_cuda_graph
-    # On a CPU, convolutions are bound by arithmetic, and a recording would gain nothing.
-    if network_name(agent.settings, agent.learner.online.layout) == "mlp":
+    # On a CPU, larger convolutions are bound by arithmetic, and a recording would gain nothing.
+    if network_name(agent.settings, agent.learner.online.layout) in ("mlp", "grid"):
         with suppress(ImportError, AttributeError):  # it rests on private parts of PyTorch
             from dqn.speed.tape import record_tape
 

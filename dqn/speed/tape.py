@@ -5,6 +5,7 @@ has none of those.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -26,9 +27,12 @@ def record_tape(call: Callable[[], Tensor], most_bytes: float = MOST_BYTES) -> R
     with _Tape(most_bytes) as tape:
         output = call()
 
+    with torch.inference_mode():
+        kernels = list(map(_quickest, tape.kernels))
+
     @torch.inference_mode()
     def replay() -> None:
-        for kernel in tape.kernels:
+        for kernel in kernels:
             kernel()
 
     return Recording(replay, output)
@@ -66,7 +70,7 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
     if op in _ARITHMETIC and args[0].dtype == torch.float32 and isinstance(args[1], int | float):
         args = (args[0], torch.tensor(args[1], dtype=torch.float32), *args[2:])  # once, not always
     if op._schema.is_mutable:
-        return partial(op._op, *args, **kwargs)
+        return partial(op, *args, **kwargs)
     if op is aten._to_copy.default:
         return partial(results[0].copy_, args[0])
     if op is aten.new_zeros.default:
@@ -77,7 +81,7 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
         return results[0].uniform_
     if (variant := _out_variant(op)) and len(results) == 1:
         out = {variant._schema.arguments[-1].name: results[0]}
-        return partial(variant._op, *args, **kwargs, **out)
+        return partial(variant, *args, **kwargs, **out)
 
     def call_and_copy() -> None:
         fresh = op._op(*args, **kwargs)
@@ -86,6 +90,24 @@ def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callab
                 old.copy_(new)
 
     return call_and_copy
+
+
+def _quickest(kernel: Callable[[], object]) -> Callable[[], object]:
+    """`torch.NAME` and `Tensor.NAME` parse their arguments in half the time of `torch.ops`.
+
+    Whether one of them takes these arguments is found by running it.
+    """
+    if not (isinstance(kernel, partial) and isinstance(kernel.func, OpOverload)):
+        kernel()
+        return kernel
+    op, name = kernel.func, kernel.func.overloadpacket.__name__
+    owners = (torch._C._VariableFunctions, torch._C.TensorBase)
+    for binding in filter(None, (getattr(owner, name, None) for owner in owners)):
+        with suppress(TypeError):
+            (direct := partial(binding, *kernel.args, **kernel.keywords))()
+            return direct
+    kernel()
+    return partial(op._op, *kernel.args, **kernel.keywords)
 
 
 @cache

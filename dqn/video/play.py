@@ -38,7 +38,9 @@ class Video:
         cut = "" if self.whole else " The episode was not over; --steps N films more of it."
         return printable(f"Wrote {self.path}: {self.steps:,} steps, score {self.score:g}.{cut}")
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        if self.path is None:
+            return None
         return markup.film(self.path, f"{self.path}: {self.steps:,} steps, score {self.score:g}.")
 
 
