@@ -323,7 +323,7 @@ class Config:
     """`auto`: the cores this process may use; a small network learns on fewer, and leaves the rest
     to the emulators."""
     precision: Literal["auto", "float32", "bfloat16"]
-    """Of the network's body. `auto`: bfloat16 for a built-in convolutional network on a processor with
+    """Of the network's body. `auto`: bfloat16 for built-in convolutions on a processor with
     AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32, with PyTorch's own
     settings for TF32 on a GPU. `float32` turns TF32 off."""
     capture: bool

@@ -60,7 +60,7 @@ def test_the_guides_commands_change_the_run_and_resume_exactly(cli, mine, sectio
     for name, line in {"whole": first, "plain": plain}.items():
         assert cli(f"{line} {QUICK} steps=3000 run_dir={name}").code == 0
     assert fingerprint(resumed) == fingerprint(Path("whole")) != fingerprint(Path("plain"))
-    assert dqn.status(resumed)[0]["steps"] == 3008
+    assert dqn.status(resumed)[0]["steps"] == 3000
     assert "add --import" in cli("resume", resumed, "steps=4000").err
 
 
@@ -127,7 +127,7 @@ def with_arguments(q, target, *, power: int, scale=1.0):
             "power=2.5: should be a valid int",
         ),
         ({"loss": "huber", "loss_kwargs": {"delta": 0}}, "delta=0: should be greater than 0"),
-        ({"exploration_kwargs": {"temperature": 1}}, "epsilon_greedy has no such argument"),
+        ({"exploration_kwargs": {"temperature": 1}}, "ez_greedy has no such argument"),
         ({"network_kwargs": {"depth": 1}}, "agent.network=auto takes no arguments"),
         ({"auxiliary_kwargs": {"alpha": 1}}, "need an agent.auxiliary"),
         ({"auxiliary": lambda: 0}, "should take 1 positional"),
@@ -191,7 +191,8 @@ def test_an_own_convolution_may_view_its_features():
             assert 0 <= image.min() <= image.max() <= 1
             return super().forward(image).view(len(image), -1)
 
-    run = dqn.train(env="toys:pixels", network=Torso, steps=40, overrides=TINY.split())
+    keys = [*TINY.split(), "agent.standardize_inputs=false"]
+    run = dqn.train(env="toys:pixels", network=Torso, steps=40, overrides=keys)
     assert run.summary["updates"] == 6
 
 

@@ -171,5 +171,5 @@ def test_omp_num_threads_limits_pytorch_and_not_the_emulators(build, monkeypatch
 )
 def test_what_the_host_has_no_memory_for_is_refused(cli, monkeypatch, overrides, said):
     monkeypatch.setattr("dqn.machine.usable_memory", lambda: 2 * 10**9)
-    result = cli(f"train {overrides} device=cpu")
+    result = cli(f"train {overrides} device=cpu precision=float32 steps=1")
     assert result.code == 2 and said in result.err and not list(Path().iterdir())

@@ -11,7 +11,7 @@ from training import until_step, until_updates, weights
 def collect(build):
     def run(games, rows, overrides=""):
         each = iter([*games, Scripted()])  # a single environment is tried beside a second
-        training = build(overrides, env=lambda: next(each), num_envs=len(games))
+        training = build(f"agent=dqn {overrides}", env=lambda: next(each), num_envs=len(games))
         steps = zip(range(rows + training.config.agent.horizon), training, strict=False)
         episodes = [episode for _, event in steps for episode in event.episodes]
         assert len(training.replay) == rows * len(games)
@@ -108,7 +108,7 @@ def test_the_target_network_changes_only_at_a_sync(build):
 
 def test_a_soft_update_follows_every_update_and_replaces_the_copies(build):
     overrides = "agent.learning_starts=16 agent.target_sync=4 num_envs=1 agent.train_every=4"
-    training = build(f"env=CartPole-v1 {overrides} agent.tau=0.25")
+    training = build(f"env=CartPole-v1 {overrides} agent.tau=0.25 agent.normalize_targets=false")
     expected = weights(training)
     for count in range(1, 6):
         expected = 0.75 * expected + 0.25 * weights(until_updates(training, count))
@@ -127,6 +127,7 @@ def test_boltzmann_draws_in_proportion_to_exp_q(build):
 
 def test_an_inexact_resume_keeps_the_last_frame_of_an_episode_that_had_just_ended(build):
     overrides = "env=toys:Scripted env_kwargs.truncate=true env_kwargs.length=3 num_envs=1"
+    overrides += " agent.n_step=1"
     first, resumed = until_step(build(overrides), 3), build(overrides)
     resumed.replay.restore(range(3), first.replay.export(range(3)))
     resumed.envs.envs[0].name = 7  # so that it cannot be replayed

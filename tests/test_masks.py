@@ -27,7 +27,10 @@ OPTIMAL = fixed_point()
         ("agent.n_step=3", fixed_point(3)),
         ("agent.target=monte_carlo agent.monte_carlo_steps=9", fixed_point(9)),
         ("agent.target=sarsa", fixed_point(1, usual, at_limit=best)),
-        ("agent.munchausen=true agent.munchausen_tau=0.3", masked_mdp.munchausen(0.9, 0.3, -1)),
+        (
+            "agent.munchausen=true agent.munchausen_tau=0.3 agent.reward_unit=1",
+            masked_mdp.munchausen(0.9, 0.3, -1),
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -94,7 +97,7 @@ def test_masks_that_are_demanded_and_missing_are_refused():
 
 def test_an_own_exploration_rule_cannot_send_an_illegal_action():
     with pytest.raises(dqn.RunFailed, match=r"choice\.mask does not allow"):
-        dqn.train(env="tasks:Cards", exploration=lambda choice: np.zeros(16, int), **QUICK)
+        dqn.train(env="tasks:Cards", exploration=lambda choice: np.zeros(4, int), **QUICK)
 
 
 class Shuffled(tasks.Cards):

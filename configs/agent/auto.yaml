@@ -7,7 +7,6 @@ agent:
   lr: {other: 1e-3}
   lr_decay: {to: {other: 0.1}, steps: {atari: 80_000, other: 90_000}}
   train_every: {other: auto}
-  learning_starts: {other: 2_000}
   exploration: {atari: epsilon_greedy, other: ez_greedy}
   epsilon: {end: {other: 0.1}, steps: {other: 15_000}}
   wait_for_reward: {atari: false, other: true}

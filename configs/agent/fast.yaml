@@ -3,7 +3,7 @@
 # The values for other environments are in auto.yaml.
 defaults: [auto, _self_]
 steps: {atari: 600_000}
-atari: {frame_size: 60}
+atari: {frame_size: {atari: 60, other: 84}}
 agent:
   name: fast
   network: {atari: dqn2013, other: auto}

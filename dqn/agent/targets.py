@@ -61,14 +61,12 @@ def munchausen(
     return batch.reward + bonus + batch.discount * (following.under(next_policy) + tau * entropy)
 
 
-def in_units_of(unit: Tensor, rule: TargetRule) -> TargetRule:
-    """For a rule with constants that are amounts of reward, such as Munchausen's τ."""
-
-    def scaled(batch: Batch, q_online: QFunction, q_target: QFunction) -> Values:
-        batch = batch._replace(reward=batch.reward / unit)
-        return rule(batch, lambda s: q_online(s) / unit, lambda s: q_target(s) / unit) * unit
-
-    return scaled
+def in_units_of(
+    unit: Tensor, rule: TargetRule, batch: Batch, q_online: QFunction, q_target: QFunction
+) -> Values:
+    """Apply a rule whose constants are amounts of reward, as Munchausen's τ is."""
+    batch = batch._replace(reward=batch.reward / unit)
+    return rule(batch, lambda s: q_online(s) / unit, lambda s: q_target(s) / unit) * unit
 
 
 def choose_target(settings: Agent) -> TargetRule:

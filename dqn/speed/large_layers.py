@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dqn import machine
 from dqn.agent.network import QNetwork
@@ -33,11 +33,9 @@ def layers_of(network: QNetwork) -> list[Dense]:
     """Those that gain. The output layers are small, and always in float32."""
     if not (network.uses_bfloat16 or prefers_onednn()):
         return []
-    return [
-        layer
-        for layer in (*network.torso.modules(), *network.dense, network.hidden)
-        if type(layer) in (Dense, NoisyDense) and layer.weight.numel() >= FEWEST_WEIGHTS
-    ]
+    layers: list[Any] = [*network.torso.modules(), *network.dense, network.hidden]
+    dense = [layer for layer in layers if type(layer) in (Dense, NoisyDense)]
+    return [layer for layer in dense if layer.weight.numel() >= FEWEST_WEIGHTS]
 
 
 class LargeLayers(Shortcut):
@@ -91,7 +89,7 @@ class LargeLayers(Shortcut):
             bias = bias.addcmul(layer.bias_sigma, e_out)
         return (output + bias).to(self._dtype).unflatten(0, input.shape[:-1])
 
-    def _product(self, rows: Tensor, weight: nn.Parameter | Tensor) -> Tensor:
+    def _product(self, rows: Tensor, weight: Tensor) -> Tensor:
         version, cast = self._casts.get(id(weight), (None, weight))
         if version != weight._version and self._dtype != weight.dtype:
             cast = weight.detach().to(self._dtype)

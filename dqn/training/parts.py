@@ -1,6 +1,7 @@
 """Building an agent's parts, and checking what users' own ones return."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class Parts:
             made[part] = _CHECKED[part](thing)
         self.loss, self.target, self.auxiliary, self.exploration = made.values()
         if settings.munchausen and settings.reward_unit != 1:
-            self.target = in_units_of(network.reward_unit, self.target)
+            self.target = partial(in_units_of, network.reward_unit, self.target)
 
     def state_dict(self) -> dict[str, Any]:
         return {part: object_state.snapshot(thing) for part, thing in self._objects.items()}

@@ -179,11 +179,12 @@ def test_muon_equals_pytorchs_on_kernels_and_adamw_on_the_rest(configure):
 @pytest.mark.parametrize("largest", [1e-3, 1e3])
 def test_gradient_clipping(build, optimizer, share, largest):
     overrides = f"agent.optimizer={optimizer} agent.grad_clip={largest} agent.learning_starts=32"
-    agent = until_updates(build(f"env=CartPole-v1 {overrides}"), 1).agent
+    agent = until_updates(build(f"agent=dqn env=CartPole-v1 {overrides}"), 1).agent
     unclipped = agent.metrics()["diagnostics/grad_norm"]
     assert 1e-3 < unclipped < 1e3
     # After one update, the running mean is a known share of the gradient that was used.
-    means = [tensor for name, tensor in agent.tensors().items() if name.endswith(".mean")]
+    state = agent.learner.optimizer.tensors()
+    means = [tensor for name, tensor in state.items() if name.endswith(".mean")]
     assert norm(means) == pytest.approx(share * min(unclipped, largest), rel=1e-4)
 
 

@@ -118,7 +118,7 @@ def test_a_run_is_never_overwritten(cli):
 def test_python_gets_the_same_refusals():
     with pytest.raises(dqn.BadInput, match="Did you mean steps"):
         dqn.train(stpes=1)
-    with pytest.raises(dqn.BadInput, match=r'Did you mean agent.lr\? .*\["agent.lr=0.1"\]'):
+    with pytest.raises(dqn.BadInput, match=r'Did you mean agent.lr\? .*\{"agent.lr": 0.1\}'):
         dqn.train(lr=0.1)
     with pytest.raises(dqn.BadInput, match=r"agent\.loss_kwargs\.f holds a builtin_function"):
         dqn.train(loss_kwargs={"f": print})

@@ -26,7 +26,7 @@ SHORT += " log.clip_frames=0"
 
 
 def test_a_run_leaves_its_files_curves_and_score(cli):
-    result = cli(f"train {SHORT} log.clip_frames=3")
+    result = cli(f"train agent=dqn {SHORT} log.clip_frames=3")
     (directory,) = Path("runs").iterdir()
     summary = json.loads((directory / "summary.json").read_text())
     assert (summary["status"], summary["steps"], summary["updates"]) == ("finished", 1600, 74)

@@ -116,7 +116,8 @@ def test_no_run_is_touched_if_one_has_lost_its_checkpoint(cli, started, status):
 FIRST_RELEASE = (
     "train -m name=s agent=rainbow env=CartPole-v1 steps=400 num_envs=2 eval.episodes=2 "
     "agent.batch_size=8 agent.learning_starts=100 agent.replay.capacity=300 agent.hidden=8 "
-    "agent.atoms=11"
+    "agent.atoms=11 agent.standardize_inputs=false agent.normalize_targets=false "
+    "agent.reward_unit=1"
 )
 FIRST_RELEASE_HASH = "3ae0fcf714"  # as that release ended the name of this command's run
 
