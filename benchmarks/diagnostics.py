@@ -4,9 +4,12 @@ from harness import ROOT, train
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-COMMON = "env=CartPole-v1 steps=80000 eval.every=4000 eval.episodes=5 log.clip_frames=0"
+COMMON = (
+    "agent=dqn agent.standardize_inputs=false agent.normalize_targets=false env=CartPole-v1 "
+    "steps=80000 eval.every=4000 eval.episodes=5 log.clip_frames=0"
+)
 RUNS = {
-    "healthy": "agent=dqn",
+    "healthy": "",
     "rate too high": "agent.lr=0.1 agent.grad_clip=null",
     "no target network": "agent.target_sync=0 agent.lr=0.01 agent.lr_decay.to=1",
     "C51 on ±10": "agent=c51 agent.v_min=-10 agent.v_max=10",

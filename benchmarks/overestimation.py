@@ -24,6 +24,7 @@ class Casino(gymnasium.Env):
 
 gymnasium.register("Casino-v0", Casino, max_episode_steps=50)
 SETTINGS = "env=Casino-v0 agent.gamma=0.9 agent.epsilon.end=1 agent.batch_size=32 agent.hidden=64"
+SETTINGS += " agent.normalize_targets=false"
 
 
 def value(agent, seed):

@@ -4,7 +4,7 @@ python benchmarks/suite.py                      # the table, on all cores
 python benchmarks/suite.py --tasks Taxi --seeds 2 agent.n_step=1
 python benchmarks/suite.py --ablations          # each ingredient left out
 python benchmarks/suite.py --longer             # ten times the steps
-python benchmarks/suite.py --peer               # beside Stable-Baselines3, one run at a time
+python benchmarks/suite.py --peer               # beside Stable-Baselines3
 
 Needs `pip install ".[suite]"`. With `--log FILE`, scores are kept there, and are not run again.
 """
@@ -20,10 +20,10 @@ from statistics import median
 from typing import NamedTuple
 
 from harness import dqn, hardware, machine
-from suite_tasks import TASKS, share_of_best_rule
+from suite_tasks import TABLE, TASKS, share_of_best_rule
 
 FIRST_SEED = 100  # the recipe was tuned on seeds below 10
-ABLATED_TASKS = ("MountainCar", "LunarLander", "Cliff", "Trading")
+ABLATED_TASKS = ("MountainCar", "LunarLander", "Cliff", "Trading-short")
 ABLATIONS = {
     "Nothing": "",
     "Input scaling": "agent.standardize_inputs=false",
@@ -42,20 +42,28 @@ class Job(NamedTuple):
     overrides: str = ""
 
 
-def score_of(job):
+def score_of(job, extras="eval.every=0 log.clip_frames=0"):
+    """Earlier evaluations and their clips take time, and do not change the final score."""
     task = TASKS[job.task]
-    words = f"{task.keys} steps={task.steps} seed={job.seed} {job.overrides}".split()
+    words = f"{task.keys} steps={task.steps} seed={job.seed} {job.overrides} {extras}".split()
     with tempfile.TemporaryDirectory() as directory:
         run = dqn.train(overrides=words, run_dir=directory, quiet=True)
         return share_of_best_rule(task, dqn.load(run)) if task.rules else run.score / task.unit
+
+
+def one_on_each_core():
+    return multiprocessing.get_context("spawn").Pool(machine.usable_cores(), keep_to_one_core)
+
+
+def keep_to_one_core():
+    os.environ["DQN_CORES"] = "1"
 
 
 def scores_of(jobs, log):
     rows = csv.reader(log.read_text().splitlines() if log.exists() else [])
     scores = {Job(task, int(seed), keys): float(score) for task, seed, keys, score in rows}
     missing = [job for job in jobs if job not in scores]
-    cores, os.environ["DQN_CORES"] = machine.usable_cores(), "1"
-    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+    with one_on_each_core() as pool:
         for job, score in zip(missing, pool.imap(score_of, missing), strict=True):
             scores[job] = score
             with log.open("a", newline="") as file:
@@ -91,26 +99,30 @@ def print_ablations(tasks, seeds, log):
         print("|", " | ".join([name, *(listed(map(scores.get, jobs)) for jobs in row)]), "|")
 
 
-def print_beside_peer(seeds):
-    """In turns, each on one thread, from making the agent to the end of its last evaluation."""
+def timed(system, env, seed):
+    """From making the agent to the end of its last evaluation. dqn-lab has all its defaults."""
     import suite_peer
 
-    os.environ["DQN_CORES"] = "1"
-    systems = (
-        lambda env, seed: score_of(Job(env.partition("-")[0], seed)),
-        lambda env, seed: suite_peer.train_and_score(env, seed, episodes=20),
-    )
+    start = time.perf_counter()
+    if system == "dqn-lab":
+        score = score_of(Job(env.partition("-")[0], seed), extras="")
+    else:
+        score = suite_peer.train_and_score(env, seed, episodes=20)
+    return score, time.perf_counter() - start
+
+
+def print_beside_peer(seed):
+    from suite_peer import ZOO
+
+    envs, columns = list(ZOO)[::-1], []  # so that the shortest is last, and no core waits long
+    with one_on_each_core() as pool:
+        for system in ("dqn-lab", "Stable-Baselines3"):
+            columns.append(pool.starmap(timed, [(system, env, seed) for env in envs], 1))
     print("| Task | dqn-lab | Seconds | Stable-Baselines3 | Seconds |\n" + "|---" * 5 + "|")
-    totals = [0.0, 0.0]
-    for env in suite_peer.ZOO:
-        cells = []
-        for index, system in enumerate(systems):
-            start = time.perf_counter()
-            scores = [system(env, FIRST_SEED + n) for n in range(seeds)]
-            totals[index] += (seconds := (time.perf_counter() - start) / seeds)
-            cells += [listed(scores), f"{seconds:.0f}"]
-        print("|", " | ".join([env, *cells]), "|", flush=True)
-    print(f"\ndqn-lab takes {totals[0] / totals[1]:.0%} of the time.")
+    for env, *results in zip(envs, *columns, strict=True):
+        print(f"| {env} |", *(f"{listed([score])} | {seconds:.0f} |" for score, seconds in results))
+    ours, theirs = (sum(seconds for _, seconds in column) for column in columns)
+    print(f"\ndqn-lab takes {ours / theirs:.0%} of the time.")
 
 
 if __name__ == "__main__":
@@ -128,7 +140,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         log = args.log or Path(scratch, "scores.csv")
         if args.peer:
-            print_beside_peer(args.seeds or 1)
+            print_beside_peer(FIRST_SEED)
         elif args.ablations:
             print_ablations(args.tasks or ABLATED_TASKS, args.seeds or 3, log)
         elif args.longer:
@@ -137,4 +149,4 @@ if __name__ == "__main__":
             print_table([jobs_of(task, args.seeds or 1, steps[task]) for task in tasks], log)
         else:
             keys = " ".join(args.overrides)
-            print_table([jobs_of(task, args.seeds, keys) for task in args.tasks or TASKS], log)
+            print_table([jobs_of(task, args.seeds, keys) for task in args.tasks or TABLE], log)

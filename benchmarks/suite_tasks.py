@@ -55,7 +55,7 @@ class Task(NamedTuple):
 CARTPOLE, MINATAR = "env=suite_tasks:cartpole env_kwargs.", "env=suite_tasks:minatar env_kwargs."
 MINIGRID = "observation_keys=[image,direction] env=minigrid:MiniGrid-"
 ORDER_UP_TO = tuple(map(order_up_to, range(150, 300, 10)))
-TASKS = {
+TABLE = {
     "CartPole": Task("env=CartPole-v1", 475),
     "CartPole-small": Task(f"{CARTPOLE}reward=0.001", 475, unit=0.001),
     "CartPole-large": Task(f"{CARTPOLE}reward=1000", 475, unit=1000),
@@ -64,7 +64,6 @@ TASKS = {
     "MountainCar": Task("env=MountainCar-v0", -110),
     "LunarLander": Task("env=LunarLander-v3", 200),
     "Taxi": Task("env=Taxi-v4", 7, 200_000),
-    "Cliff": Task("env=CliffWalking-v1", -13, seeds=3),
     "Seek": Task("env=tasks:Seek", 0.95),
     "Cards": Task("env=tasks:Cards", 95, rules=(np.argmax,)),
     "Corridor": Task("env=tasks:Corridor", 0.95 * 100.15),
@@ -78,6 +77,11 @@ TASKS = {
     "DoorKey": Task(f"{MINIGRID}DoorKey-5x5-v0", 0.9, 200_000, 3),
     "Breakout": Task(f"{MINATAR}game=Breakout", 10, 500_000, 3),
     "SpaceInvaders": Task(f"{MINATAR}game=SpaceInvaders", 44, 500_000, 3),
+}
+TASKS = TABLE | {  # these are for ablations
+    "Cliff": Task("env=CliffWalking-v1 eval.max_steps=200", -13, 30_000, 3),
+    "Trading-short": TABLE["Trading"]._replace(steps=30_000, seeds=3),
+    "FrozenLake": Task("env=FrozenLake8x8-v1 env_kwargs.is_slippery=false", 1, 60_000, 3),
 }
 
 

@@ -10,7 +10,8 @@ print("|---" * 6 + "|")
 for name, (workers, steps) in CASES.items():
     runs = []
     for count in (0, workers):
-        with train(f"env=survey_envs:{name}", f"steps={steps}", f"env_workers={count}") as done:
+        keys = f"agent=dqn env=survey_envs:{name} steps={steps} env_workers={count}"
+        with train(*keys.split()) as done:
             weights = (done.run.directory / "policy.safetensors").read_bytes()
             runs.append((done.seconds, done.run.summary["steps_per_second"], weights))
     (alone, slow, weights), (helped, quick, also_weights) = runs

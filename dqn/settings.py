@@ -61,8 +61,9 @@ class Epsilon:
 class RateDecay:
     to: Fraction
     """The learning rate falls linearly to this share of `agent.lr`; 1 keeps it constant."""
-    steps: Steps
-    """Length of that decay, from the start of learning."""
+    steps: Steps | Auto
+    """Length of that decay, from the start of learning. `auto`: 90,000, or 450,000 for images,
+    which take longer to learn from."""
 
 
 @dataclass(frozen=True, config=STRICT)

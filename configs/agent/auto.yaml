@@ -5,7 +5,7 @@ num_envs: {other: 4}  # with more, long episodes begin too seldom
 agent:
   name: {atari: dqn, other: fast}
   lr: {other: 1e-3}
-  lr_decay: {to: {other: 0.1}, steps: {atari: 80_000, other: 90_000}}
+  lr_decay: {to: {other: 0.1}, steps: {atari: 80_000, other: auto}}
   train_every: {other: auto}
   exploration: {atari: epsilon_greedy, other: ez_greedy}
   epsilon: {end: {other: 0.1}, steps: {other: 15_000}}

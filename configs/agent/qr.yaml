@@ -4,4 +4,3 @@ name: qr
 head: qr
 lr: {atari: 5e-5}
 optimizer_eps: {atari: 3.125e-4}
-normalize_targets: {atari: false, other: true}  # κ = 1 suits returns of about that size

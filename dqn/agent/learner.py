@@ -54,6 +54,7 @@ class Learner:
             self.average = copy.deepcopy(online).requires_grad_(False)
         self.target_rule, self.loss, self.auxiliary = target_rule, loss, auxiliary
         self.tau = settings.tau
+        self.largest_return = torch.full_like(online.reward_unit, torch.inf)  # that is believable
         self._loss_degree = 2 if settings.head == "scalar" else 1  # a quantile loss is linear
         parameters = dict(online.named_parameters())
         if isinstance(auxiliary, nn.Module):
@@ -114,9 +115,11 @@ class Learner:
 
     def follow_targets(self, target: Values) -> None:
         """Pop-Art. Soft updates mix the two networks' weights, which must then share one scale."""
+        # Diverging targets must not raise the scale, whose larger steps would feed the divergence.
+        atoms = target.atoms.clamp(-self.largest_return, self.largest_return)
         for network in (self.online,) if self.tau is None else (self.online, self.target):
             assert network.normalizer is not None
-            network.normalizer.observe(target.atoms, network.output_layers())
+            network.normalizer.observe(atoms, network.output_layers())
 
     def tensors(self) -> dict[str, Tensor]:
         """The networks' and the optimiser's state, live: writing into these restores it."""

@@ -36,9 +36,10 @@ class ReplayAgent:
         envs, layout = replay.ring.envs, learner.online.layout
         # No transition is complete before its last reward and the observation after it are stored.
         self.learning_starts = max(settings.learning_starts, (settings.horizon + 1) * envs)
-        period = settings.train_every
-        if period == "auto":
-            period = 8 if layout.main.kind == "image" else 4
+        usual_period, usual_decay = (8, 450_000) if layout.main.kind == "image" else (4, 90_000)
+        period, decay = settings.train_every, settings.lr_decay.steps
+        self._lr_decay_steps = usual_decay if decay == "auto" else decay
+        period = usual_period if period == "auto" else period
         self._period = Fraction(period).limit_denominator(10_000)
         fitting = MOST_NUMBERS_IN_GROUP // (settings.batch_size * layout.numbers)
         self.largest_group = max(1, min(math.ceil(envs / self._period), LARGEST_GROUP, fitting))
@@ -87,7 +88,7 @@ class ReplayAgent:
         if self.updates == 0:
             self._begin_learning()
         decay, replay, before = settings.lr_decay, settings.replay, self.updates
-        share_of_lr = linear(1, decay.to, decay.steps, self._decay_elapsed)
+        share_of_lr = linear(1, decay.to, self._lr_decay_steps, self._decay_elapsed)
         self.learner.optimizer.lr.fill_(settings.lr * share_of_lr)
         self._beta.fill_(linear(replay.beta, 1, replay.beta_steps, elapsed))
         while self.updates < due:

@@ -13,6 +13,8 @@ from dqn.settings import Agent
 
 STEPS_BETWEEN_REFITS = 256  # of the inputs' running statistics
 MOST_NUMBERS_IN_REFIT = 2**20
+HEADROOM = 4  # over the largest return that the rewards allow, for bonuses and early noise
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class Scaling:
@@ -28,6 +30,8 @@ class Scaling:
         )
         # A warm start's weights come with their own unit.
         self._lacks_unit = settings.reward_unit == "auto" and not settings.warm_start
+        self._bounds_returns = self._lacks_unit and settings.gamma < 1
+        self._largest_reward = 0.0
         self._support = None
         if settings.head == "c51" and settings.v_min == "auto":
             self._support = AutomaticSupport(learner, settings.gamma, ring.envs)
@@ -50,10 +54,18 @@ class Scaling:
         """After the replay has stored a step of every environment."""
         if self._follows_inputs:
             self._refit_inputs()
-        if self._lacks_unit and is_learning and reward.any():
-            self._fit_unit()
+        if (largest := float(np.abs(reward).max())) > self._largest_reward:
+            self._set_largest_reward(largest)
+            if is_learning:
+                self._fit_unit()
         if self._support is not None:
             self._support.observe(reward, terminal, adapt=is_learning)
+
+    def _set_largest_reward(self, largest: float) -> None:
+        self._largest_reward = largest
+        if self._bounds_returns and largest > 0:
+            bound = HEADROOM * largest / (1 - self._settings.gamma)
+            self._learner.largest_return.fill_(min(bound, LARGEST_FLOAT))
 
     def _refit_inputs(self) -> None:
         written, network = self._replay.written, self._learner.online
@@ -75,9 +87,14 @@ class Scaling:
 
     def state_dict(self) -> dict[str, Any]:
         support = self._support and self._support.state_dict()
-        return {"support": support, "lacks_unit": self._lacks_unit}
+        return {
+            "support": support,
+            "lacks_unit": self._lacks_unit,
+            "largest_reward": self._largest_reward,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._lacks_unit = state.get("lacks_unit", False)
+        self._set_largest_reward(state.get("largest_reward", 0.0))
         if self._support is not None:
             self._support.load_state_dict(state.get("support"))

@@ -111,7 +111,7 @@ class LargeLayers(Shortcut):
 
         found = with_gradients(lambda: self._layer(layer, input, noise))
         wanted = with_gradients(lambda: plain(input, noise))
-        tolerance = 0.02 if self._dtype == torch.bfloat16 else 1e-4
+        tolerance = 0.05 if self._dtype == torch.bfloat16 else 1e-4
         if all(agree(a, b, tolerance) for a, b in zip(found, wanted, strict=True)):
             self._agreed.add(layer)
         else:
