@@ -3,6 +3,7 @@
 The libraries are imported late, so that each process loads only its own.
 """
 
+from importlib import import_module
 from typing import NamedTuple
 
 WARM_UP, EPSILON, ENVS, CAPACITY, SYNC = 800, 0.01, 16, 100_000, 8_000
@@ -20,7 +21,8 @@ class Work(NamedTuple):
         return self.env != "CartPole-v1"
 
 
-def dqn_lab(work, tick, precision="float32"):
+def dqn_lab(work, tick, defaults=False):
+    """Without `defaults`, it does only what SBX does: float32, and no scaling or clipping."""
     import dqn
 
     agent = {
@@ -34,15 +36,18 @@ def dqn_lab(work, tick, precision="float32"):
         "replay.capacity": CAPACITY,
     }
     overrides = [f"agent.{key}={value}" for key, value in agent.items()]
-    overrides += [f"precision={precision}", "steps=1e12"]
+    overrides += ["steps=1e12"] if defaults else ["steps=1e12", "precision=float32"]
+    if not (defaults or work.atari):
+        overrides += ["agent.standardize_inputs=false", "agent.normalize_targets=false"]
+        overrides += ["agent.grad_clip=null"]
     with dqn.build("rainbow" if work.rainbow else "dqn", work.env, overrides=overrides) as training:
         for event in training:
             tick(event.step, training.updates)
 
 
-def stable_baselines3(work, tick, envs=1):
+def stable_baselines3(work, tick, envs=1, package="stable_baselines3"):
+    """Or `sbx`, its JAX version, which makes a step's several updates in one call."""
     import ale_py  # noqa: F401 (registers the games)
-    from stable_baselines3 import DQN
     from stable_baselines3.common.env_util import make_atari_env, make_vec_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
@@ -52,7 +57,7 @@ def stable_baselines3(work, tick, envs=1):
     else:
         policy, more = "MlpPolicy", {"net_arch": [work.hidden] * 2}
         env = make_vec_env(work.env, envs, seed=0)
-    model = DQN(
+    model = import_module(package).DQN(
         policy,
         env,
         policy_kwargs=more,

@@ -14,10 +14,9 @@ import psutil
 from harness import hardware
 from peer_systems import ENVS, Work, dqn_lab, stable_baselines3, tianshou
 
-OURS = "dqn-lab, float32"
-SYSTEMS = {
-    OURS: dqn_lab,
-    "dqn-lab, bfloat16": partial(dqn_lab, precision="bfloat16"),
+OURS = {"dqn-lab, float32": dqn_lab, "dqn-lab, defaults": partial(dqn_lab, defaults=True)}
+SYSTEMS = OURS | {
+    "SBX": partial(stable_baselines3, envs=ENVS, package="sbx"),
     "Stable-Baselines3, 1 environment": stable_baselines3,
     "Stable-Baselines3, 16 environments": partial(stable_baselines3, envs=ENVS),
     "Tianshou with EnvPool": tianshou,
@@ -57,11 +56,12 @@ def serve(name, work, pipe):
 
 
 def systems_for(work):
-    import torch
-
-    bfloat16 = work.atari and torch.cpu._is_avx512_bf16_supported()
-    names = [name for name in SYSTEMS if bfloat16 or "bfloat16" not in name]
-    return [name for name in names if not (work.rainbow and "Stable" in name)]  # it has none
+    """Only Tianshou has Rainbow. SBX is far behind on Atari, and far ahead on small networks."""
+    if work.rainbow:
+        return [*OURS, "Tianshou with EnvPool"]
+    if work.atari:
+        return [name for name in SYSTEMS if name != "SBX"]
+    return [*OURS, "SBX", "Stable-Baselines3, 16 environments"]
 
 
 def compare(title, work, rounds, seconds):
@@ -80,11 +80,12 @@ def compare(title, work, rounds, seconds):
             pipe.send(seconds)
             speeds[name].append(pipe.recv())
 
-    print(f"\n| {title} | Steps/s | Quartiles | dqn-lab in float32 is | Memory, MB |")
+    fastest = max(speeds.keys() - OURS.keys(), key=lambda name: statistics.median(speeds[name]))
+    print(f"\n| {title} | Steps/s | Quartiles | × the fastest peer | Memory, MB |")
     print("|---" * 5 + "|")
     for name, process in processes.items():
         low, median, high = statistics.quantiles(speeds[name])
-        ratio = statistics.median(a / b for a, b in zip(speeds[OURS], speeds[name], strict=True))
+        ratio = statistics.median(a / b for a, b in zip(speeds[name], speeds[fastest], strict=True))
         memory = psutil.Process(process.pid).memory_info().rss / 1e6
         spread = f"{low:,.0f} to {high:,.0f}"
         print(f"| {name} | {median:,.0f} | {spread} | {ratio:.2f}× | {memory:,.0f} |", flush=True)
@@ -94,16 +95,18 @@ def compare(title, work, rounds, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    titles = ["atari", "rainbow", "cartpole"]
+    titles = ["atari", "rainbow", "mlp64", "mlp128", "mlp256"]
     parser.add_argument("--work", nargs="+", default=titles, choices=titles)
-    parser.add_argument("--game", default="Pong")
+    parser.add_argument("--game", default="SpaceInvaders", help="busy games favour us least")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=1.5, help="of a turn")
     args = parser.parse_args()
     works = {
         "atari": Work(args.game),
         "rainbow": Work(args.game, rainbow=True),
-        "cartpole": Work("CartPole-v1", 64, 2, 256),  # the sizes of Stable-Baselines3's own recipe
+        "mlp64": Work("CartPole-v1", batch=32, hidden=64),
+        "mlp128": Work("CartPole-v1", batch=128, hidden=128),
+        "mlp256": Work("CartPole-v1", batch=128, hidden=256),
     }
     print(hardware())
     for title in args.work:

@@ -133,7 +133,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     device: str = "cpu",
     imports: Sequence[str] = (),
     **own: Code,

@@ -4,3 +4,4 @@ name: dqn2013
 network: {atari: dqn2013, other: auto}
 target_sync: 0
 loss: mse
+lr: {other: 2e-4}  # with no target network, a higher rate diverges
