@@ -23,7 +23,7 @@ from harness import dqn, hardware, machine
 from suite_tasks import TABLE, TASKS, share_of_best_rule
 
 FIRST_SEED = 100  # the recipe was tuned on seeds below 10
-ABLATED_TASKS = ("MountainCar", "LunarLander", "Cliff", "Trading-short")
+ABLATED_TASKS = ("LunarLander", "MountainCar-short", "Cliff", "Trading-short")
 ABLATIONS = {
     "Nothing": "",
     "Input scaling": "agent.standardize_inputs=false",

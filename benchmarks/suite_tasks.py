@@ -80,6 +80,7 @@ TABLE = {
 }
 TASKS = TABLE | {  # these are for ablations
     "Cliff": Task("env=CliffWalking-v1 eval.max_steps=200", -13, 30_000, 3),
+    "MountainCar-short": TABLE["MountainCar"]._replace(steps=50_000, seeds=3),
     "Trading-short": TABLE["Trading"]._replace(steps=30_000, seeds=3),
     "FrozenLake": Task("env=FrozenLake8x8-v1 env_kwargs.is_slippery=false", 1, 60_000, 3),
 }
