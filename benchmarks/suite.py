@@ -22,7 +22,6 @@ from typing import NamedTuple
 from harness import dqn, hardware, machine
 from suite_tasks import TABLE, TASKS, share_of_best_rule
 
-FIRST_SEED = 100  # the recipe was tuned on seeds below 10
 ABLATED_TASKS = ("LunarLander", "MountainCar-short", "Cliff", "Trading-short")
 ABLATIONS = {
     "Nothing": "",
@@ -72,11 +71,11 @@ def scores_of(jobs, log):
 
 
 def jobs_of(task, seeds, overrides=""):
-    return [Job(task, FIRST_SEED + n, overrides) for n in range(seeds or TASKS[task].seeds)]
+    return [Job(task, seed, overrides) for seed in TASKS[task].seeds[:seeds]]
 
 
 def listed(scores):
-    return ", ".join(f"{score:.3g}" for score in scores).replace("-", "−")
+    return ", ".join(f"{score:.4g}" for score in scores).replace("-", "−")
 
 
 def print_table(cells, log):
@@ -140,7 +139,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         log = args.log or Path(scratch, "scores.csv")
         if args.peer:
-            print_beside_peer(FIRST_SEED)
+            print_beside_peer(TASKS["CartPole"].seeds[0])
         elif args.ablations:
             print_ablations(args.tasks or ABLATED_TASKS, args.seeds or 3, log)
         elif args.longer:

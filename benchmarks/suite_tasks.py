@@ -46,7 +46,7 @@ class Task(NamedTuple):
     keys: str
     target: float
     steps: int = 100_000
-    seeds: int = 10
+    seeds: range = range(110, 120)  # the recipe was tuned on others
     unit: float = 1.0  # the score is divided by this
     # With rules, the score is a percentage of the best rule's, on the same starts.
     rules: tuple[Callable, ...] = ()
@@ -54,6 +54,7 @@ class Task(NamedTuple):
 
 CARTPOLE, MINATAR = "env=suite_tasks:cartpole env_kwargs.", "env=suite_tasks:minatar env_kwargs."
 MINIGRID = "observation_keys=[image,direction] env=minigrid:MiniGrid-"
+THREE = range(100, 103)
 ORDER_UP_TO = tuple(map(order_up_to, range(150, 300, 10)))
 TABLE = {
     "CartPole": Task("env=CartPole-v1", 475),
@@ -70,19 +71,19 @@ TABLE = {
     "Trading": Task("env=tasks:Trading", 90, rules=(buy_low_sell_high,)),
     "Inventory": Task("env=tasks:Inventory", 100, rules=ORDER_UP_TO),
     **{
-        f"Quadrant-{form}": Task(f"env=tasks:Quadrant env_kwargs.form={form}", 9.5, 10_000, 3)
+        f"Quadrant-{form}": Task(f"env=tasks:Quadrant env_kwargs.form={form}", 9.5, 10_000, THREE)
         for form in ("bytes", "unit", "float255")
     },
-    "Empty": Task(f"{MINIGRID}Empty-8x8-v0", 0.9, 200_000, 3),
-    "DoorKey": Task(f"{MINIGRID}DoorKey-5x5-v0", 0.9, 200_000, 3),
-    "Breakout": Task(f"{MINATAR}game=Breakout", 10, 500_000, 3),
-    "SpaceInvaders": Task(f"{MINATAR}game=SpaceInvaders", 44, 500_000, 3),
+    "Empty": Task(f"{MINIGRID}Empty-8x8-v0", 0.9, 200_000, THREE),
+    "DoorKey": Task(f"{MINIGRID}DoorKey-5x5-v0", 0.9, 200_000, THREE),
+    "Breakout": Task(f"{MINATAR}game=Breakout", 10, 500_000, THREE),
+    "SpaceInvaders": Task(f"{MINATAR}game=SpaceInvaders", 44, 500_000, THREE),
 }
 TASKS = TABLE | {  # these are for ablations
-    "Cliff": Task("env=CliffWalking-v1 eval.max_steps=200", -13, 30_000, 3),
-    "MountainCar-short": TABLE["MountainCar"]._replace(steps=50_000, seeds=3),
-    "Trading-short": TABLE["Trading"]._replace(steps=30_000, seeds=3),
-    "FrozenLake": Task("env=FrozenLake8x8-v1 env_kwargs.is_slippery=false", 1, 60_000, 3),
+    "Cliff": Task("env=CliffWalking-v1 eval.max_steps=200", -13, 30_000),
+    "MountainCar-short": TABLE["MountainCar"]._replace(steps=50_000),
+    "Trading-short": TABLE["Trading"]._replace(steps=30_000),
+    "FrozenLake": Task("env=FrozenLake8x8-v1 env_kwargs.is_slippery=false", 1, 60_000),
 }
 
 

@@ -80,7 +80,8 @@ composed as Hydra does it. `dqn train RUN/config.yaml` repeats a run. If an earl
 that file, each key that it lacks gets the value that its run implicitly had.
 
 In YAML, a value written `{atari: 4, other: 8}` follows the kind of run; `tabular` is a third kind,
-which falls back on `other`. A value for `monte_carlo` applies with that `agent.target`. Your own preset is a file such as `mine/agent/patient.yaml`, used as
+which falls back on `other`. A value for `monte_carlo` applies with that `agent.target`.
+Your own preset is a file such as `mine/agent/patient.yaml`, used as
 `dqn train --config-dir mine agent=patient`:
 
 ```yaml

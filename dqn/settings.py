@@ -54,7 +54,7 @@ class Epsilon:
     end: Fraction
     """Its final value."""
     steps: Steps
-    """Length of the linear decay, from the start of learning."""
+    """Length of the linear decay, from the start of learning; see `agent.wait_for_reward`."""
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -62,8 +62,8 @@ class RateDecay:
     to: Fraction
     """The learning rate falls linearly to this share of `agent.lr`; 1 keeps it constant."""
     steps: Steps | Auto
-    """Length of that decay, from the start of learning. `auto`: 90,000, or 450,000 for images,
-    which take longer to learn from."""
+    """Length of that decay, which starts with ε's. `auto`: 90,000, or 450,000 for images, which
+    take longer to learn from."""
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -103,9 +103,8 @@ class Agent:
     """Largest norm of the gradient; `null` leaves it unclipped."""
     batch_size: Size
     """Transitions in an update."""
-    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)] | Auto
-    """Steps between updates; 0.5 makes two updates for each step. `auto`: 4, or 8 for images,
-    whose updates cost far more."""
+    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)]
+    """Steps between updates; 0.5 makes two updates for each step."""
     learning_starts: Steps
     """Steps collected before the first update."""
     target_sync: Steps
@@ -139,10 +138,10 @@ class Agent:
     monte_carlo_steps: Size
     """A Monte Carlo return bootstraps after this many steps, as at a time limit."""
     normalize_targets: bool
-    """Learn targets divided by their running spread (Pop-Art). C51 has its support instead."""
+    """Learn targets divided by their running spread (Pop-Art). C51 ignores this."""
     reward_unit: Positive | Auto
-    """The reward that counts as 1: the least such spread, and the unit of priorities and of
-    Munchausen's τ and bound. `auto`: the root mean square of the first rewards."""
+    """The size of a typical reward. Pop-Art never divides by less, and priorities and Munchausen's
+    τ and bound are in multiples of it. `auto`: the root mean square of the first rewards."""
     network: Annotated[str, _builtin_or_own(NETWORKS)]
     """`nature`, `dqn2013`, `efficient`, `impala`, `grid`, `mlp` or `module:Class`. `auto`:
     `nature` for images, `grid` for small ones, otherwise `mlp`."""

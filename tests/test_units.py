@@ -118,3 +118,19 @@ def test_an_auxiliary_loss_keeps_its_weight_beside_a_normalised_td_loss(build):
         auxiliary=lambda update: 3 * update.values.q[:, 0] ** 2,
     )
     assert until_step(training, 1600).policy.q_values([0]).item() == pytest.approx(25, rel=0.02)
+
+
+def test_the_unit_is_fitted_even_if_the_first_reward_has_left_the_replay(build):
+    keys = "env=toys:Scripted num_envs=1 agent.replay.capacity=16 agent.learning_starts=20"
+    training = build(keys, env_kwargs={"rewards": [400] + [0] * 29, "length": 30})
+    assert until_step(training, 32).weights()["reward_unit"] == 100  # 400 / √16
+
+
+def test_diverging_values_cannot_raise_their_own_scale(build):
+    def runaway(batch, q_online, q_target):
+        return batch.reward + 2 * q_online(batch.next_observation).max().q.abs()
+
+    keys = "agent=dqn env=toys:OneState agent.gamma=0.5 agent.hidden=8 agent.learning_starts=0"
+    training = until_step(build(f"{keys} agent.lr=0.1", target=runaway), 1600)
+    assert training.policy.q_values([0]).item() > 100
+    assert training.agent.learner.online.normalizer.scale <= 8  # 4 × 1 / (1 − 0.5)

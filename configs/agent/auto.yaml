@@ -6,7 +6,6 @@ agent:
   name: {atari: dqn, other: fast}
   lr: {other: 1e-3}
   lr_decay: {to: {other: 0.1}, steps: {atari: 80_000, other: auto}}
-  train_every: {other: auto}
   exploration: {atari: epsilon_greedy, other: ez_greedy}
   epsilon: {end: {other: 0.1}, steps: {other: 15_000}}
   wait_for_reward: {atari: false, other: true}

@@ -7,8 +7,9 @@ atari: {frame_size: {atari: 60, other: 84}}
 agent:
   name: fast
   network: {atari: dqn2013, other: auto}
-  layer_norm: true
+  layer_norm: {atari: true}
   standardize_inputs: {atari: true}
+  double: {atari: false, other: false}
   dueling: {atari: true, other: false}
   head: {atari: c51, other: scalar}
   v_min: {atari: -5.0}

@@ -96,14 +96,15 @@ class Learner:
         for network in self.networks[1:]:
             network.load_state_dict(self.online.state_dict())
 
+    @torch.no_grad()
     def move_average(self, share: float) -> None:
         """θ_average ← (1 − share) θ_average + share θ, with the scales that the weights go with."""
-        latest = self.online.state_dict()
-        for name, tensor in self.average.state_dict().items():
-            if tensor.is_floating_point():
-                tensor.lerp_(latest[name], share)
-            else:
-                tensor.copy_(latest[name])
+        for old, new in zip(self.average.parameters(), self.online.parameters(), strict=True):
+            old.lerp_(new, share)
+        for buffer, latest in zip(self.average.buffers(), self.online.buffers(), strict=True):
+            if latest.is_floating_point():  # a user's may hold −inf, which has no average
+                latest = buffer.lerp(latest, share).where(latest.isfinite(), latest)
+            buffer.copy_(latest)
 
     @torch.no_grad()
     def move_target(self, tau: float) -> None:

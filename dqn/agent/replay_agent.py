@@ -36,11 +36,9 @@ class ReplayAgent:
         envs, layout = replay.ring.envs, learner.online.layout
         # No transition is complete before its last reward and the observation after it are stored.
         self.learning_starts = max(settings.learning_starts, (settings.horizon + 1) * envs)
-        usual_period, usual_decay = (8, 450_000) if layout.main.kind == "image" else (4, 90_000)
-        period, decay = settings.train_every, settings.lr_decay.steps
-        self._lr_decay_steps = usual_decay if decay == "auto" else decay
-        period = usual_period if period == "auto" else period
-        self._period = Fraction(period).limit_denominator(10_000)
+        usual, decay = 450_000 if layout.main.kind == "image" else 90_000, settings.lr_decay.steps
+        self._lr_decay_steps = usual if decay == "auto" else decay
+        self._period = Fraction(settings.train_every).limit_denominator(10_000)
         fitting = MOST_NUMBERS_IN_GROUP // (settings.batch_size * layout.numbers)
         self.largest_group = max(1, min(math.ceil(envs / self._period), LARGEST_GROUP, fitting))
         self.statistics = UpdateStatistics(self.device, learner.auxiliary is not None)

@@ -56,8 +56,8 @@ class Scaling:
             self._refit_inputs()
         if (largest := float(np.abs(reward).max())) > self._largest_reward:
             self._set_largest_reward(largest)
-            if is_learning:
-                self._fit_unit()
+        if largest > 0 and is_learning:
+            self._fit_unit()
         if self._support is not None:
             self._support.observe(reward, terminal, adapt=is_learning)
 

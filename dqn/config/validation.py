@@ -97,7 +97,7 @@ def _refuse_parts(agent: dict[str, Any]) -> None:
 def _tidied(agent: Agent) -> Agent:
     """Equal settings get one spelling, which is the one that `config.yaml` gives back."""
     changes = {key: _plain(getattr(agent, key), f"agent.{key}") for key in PART_ARGUMENTS}
-    if agent.train_every != "auto" and float(agent.train_every).is_integer():
+    if float(agent.train_every).is_integer():
         changes["train_every"] = int(agent.train_every)
     return dataclasses.replace(agent, **changes)
 

@@ -58,30 +58,30 @@ class LargeLayers(Shortcut):
         finally:
             self._is_policy = False
 
-    def wrap_layer(self, layer: Dense) -> Callable[..., Tensor]:
-        plain, is_cast = layer.forward, self._dtype == torch.bfloat16
+    def layer_forward(self, layer: Dense, input: Tensor, noise: bool = False) -> Tensor:
+        is_small = input.numel() * layer.out_features < FEWEST_PRODUCTS
+        is_in_its_type = (self._dtype == torch.bfloat16) == torch.is_autocast_enabled("cpu")
+        applies = is_in_its_type and not (self._is_policy or is_small)
+        if applies and self.active and layer not in self._agreed:
+            self._check(layer, input, noise)
+        if applies and self.active:
+            return self._layer(layer, input, noise)
+        return type(layer).forward(layer, input, noise)
 
-        def forward(input: Tensor, noise: bool = False) -> Tensor:
-            is_small = input.numel() * layer.out_features < FEWEST_PRODUCTS
-            if self._is_policy or is_small or is_cast != torch.is_autocast_enabled("cpu"):
-                return plain(input, noise)
-            if self.active and layer not in self._agreed:
-                self._check(layer, plain, input, noise)
-            return self._layer(layer, input, noise) if self.active else plain(input, noise)
-
-        return forward
-
-    def wrap_step(self, step: Callable[..., None]) -> Callable[..., None]:
-        """The fused optimiser changes weights without raising their version."""
-
-        def forgetting(*arguments: Any) -> None:
+    def then_forget_casts(self, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        """A fused optimiser changes weights without raising their version."""
+        try:
+            return method(*arguments, **named)
+        finally:
             self._casts.clear()
-            step(*arguments)
 
-        return forgetting
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the network is plain: no one would tell it that its weights have changed."""
+        return vars(self) | {"active": False, "_casts": {}, "_agreed": set()}
 
     def _layer(self, layer: Dense, input: Tensor, noise: bool) -> Tensor:
-        rows, bias = input.flatten(0, -2), layer.bias
+        rows = input.flatten(0, -2)
+        bias: Tensor = layer.bias
         output = self._product(rows, layer.weight)
         if noise and isinstance(layer, NoisyDense):
             e_in, e_out = layer.draw_noise()
@@ -97,9 +97,7 @@ class LargeLayers(Shortcut):
         return _Product.apply(rows.to(self._dtype), weight, cast)
 
     @torch.enable_grad()
-    def _check(
-        self, layer: Dense, plain: Callable[..., Tensor], input: Tensor, noise: bool
-    ) -> None:
+    def _check(self, layer: Dense, input: Tensor, noise: bool) -> None:
         input = input.detach().requires_grad_()
         trained = [input, *(p for p in layer.parameters() if p.requires_grad)]
 
@@ -109,8 +107,11 @@ class LargeLayers(Shortcut):
             loss = output.float().square().sum()
             return [output, *torch.autograd.grad(loss, trained, materialize_grads=True)]
 
-        found = with_gradients(lambda: self._layer(layer, input, noise))
-        wanted = with_gradients(lambda: plain(input, noise))
+        wanted = with_gradients(lambda: type(layer).forward(layer, input, noise))
+        try:
+            found = with_gradients(lambda: self._layer(layer, input, noise))
+        except RuntimeError as error:  # if PyTorch's insides change
+            return self.step_aside(str(error).partition("\n")[0].removesuffix("."))
         tolerance = 0.05 if self._dtype == torch.bfloat16 else 1e-4
         if all(agree(a, b, tolerance) for a, b in zip(found, wanted, strict=True)):
             self._agreed.add(layer)

@@ -88,10 +88,12 @@ class Shortcuts:
                 large = large_layers.LargeLayers(network)
                 self._replace(network, "forward", large.forward)
                 for layer in layers:
-                    self._replace(layer, "forward", large.wrap_layer(layer))
+                    self._replace(layer, "forward", partial(large.layer_forward, layer))
                 if network is learner.online:
-                    optimizer = learner.optimizer
-                    self._replace(optimizer, "step", large.wrap_step(optimizer.step))
+                    # Both, since users may replace the optimiser, or call it themselves.
+                    for owner, name in ((learner, "update"), (learner.optimizer, "step")):
+                        method = partial(large.then_forget_casts, getattr(owner, name))
+                        self._replace(owner, name, method)
                 self.installed.append(large)
 
     def _record_updates(self, record: Recorder, state: list[Tensor]) -> None:

@@ -289,7 +289,11 @@ class DeepTraining(Training):
 
     def _warm_start(self, source: str) -> None:
         weights, settings = read_weights(Path(source).expanduser())[0], self.config.agent
-        networks.set_weights(self.agent.learner.online, weights, f"agent.warm_start={source}")
+        try:
+            networks.set_weights(self.agent.learner.online, weights, f"agent.warm_start={source}")
+        except BadInput as error:
+            advice = "To take that run's settings too, train from its config.yaml."
+            raise BadInput(f"{error} {advice}") from None
         if settings.head == "c51" and settings.v_min != "auto":
             low, high = weights["head.support"][[0, -1]]
             if not np.allclose([low, high], [settings.v_min, settings.v_max]):

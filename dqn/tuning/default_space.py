@@ -53,7 +53,7 @@ def _small_task(agent: Agent) -> Space:
         "lr": Range(3e-4, 2e-3, log=True),
         "gamma": Choice([0.98, 0.99, 0.995]),
         "n_step": Range(1, max(6, agent.n_step)),
-        "train_every": Choice(list(dict.fromkeys([4, 8, agent.train_every]))),
+        "train_every": Choice(sorted({4, 8, agent.train_every})),
         "batch_size": Choice([64, 128]),
         **_target_network(agent, Range(100, 1_000, log=True)),
         **({} if agent.munchausen else {"double": EITHER}),

@@ -73,3 +73,16 @@ def test_the_policy_is_a_moving_average_of_the_weights(build):
             break
     found = torch.from_numpy(training.weights()["hidden.weight"])
     assert torch.allclose(found, wanted, atol=1e-6) and not torch.allclose(found, latest, atol=1e-3)
+
+
+def test_a_buffer_of_infinities_is_not_averaged(build):
+    class Masked(torch.nn.Module):
+        def __init__(self, shape):
+            super().__init__()
+            self.register_buffer("mask", torch.tensor([0, 0, 0, -torch.inf]))
+
+        def forward(self, observation):
+            return (observation + self.mask).softmax(1)
+
+    training = until_step(build("env=CartPole-v1 agent.learning_starts=16", network=Masked), 200)
+    assert np.isfinite(training.policy.q_values([[0, 0, 0, 0]])).all()

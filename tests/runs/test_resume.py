@@ -154,9 +154,9 @@ def test_a_non_finite_loss_names_its_step_and_costs_no_checkpoint(whole, bad):
     calls = itertools.count()
 
     def loss(q, target):
-        return (target - q) ** 2 + (bad if next(calls) == 202 else 0)
+        return (target - q) ** 2 + (bad if next(calls) == 102 else 0)
 
-    # Update 200 belongs to step 100 + 200 × 4. Two calls are the rehearsal's.
+    # Update 100 belongs to step 100 + 100 × 8. Two calls are the rehearsal's.
     with pytest.raises(dqn.RunFailed, match="loss was not finite at step 900"):
         dqn.train(overrides=FAULTY.split(), loss=loss, run_dir=RUN)
     assert (Run(RUN).summary["status"], Run(RUN).summary["checkpoint_steps"]) == ("failed", 800)

@@ -1,9 +1,13 @@
 """Large dense layers against the plain ones. Any processor can run both, if more slowly."""
 
+import pickle
+from copy import deepcopy
+
 import pytest
 import torch
 from training import until_updates, weights
 
+from dqn.agent.optimizers import Adam
 from dqn.networks.layers import NoisyDense
 from dqn.speed import large_layers
 
@@ -35,6 +39,7 @@ def test_updates_follow_the_plain_ones(build, caplog, agent, precision, toleranc
 def test_no_cast_outlives_its_weights_and_the_policy_stays_plain(build, switch):
     training = build(f"agent=dqn {SMALL} precision=bfloat16 agent.lr=1e-2 {switch}")
     learner, seen = training.agent.learner, torch.randint(256, (64, 3, 12, 10), dtype=torch.uint8)
+    learner.optimizer = Adam(dict(learner.online.named_parameters()), training.config.agent)
     shortcuts = [s for s in training.shortcuts.installed if s.name == "large dense layers"]
 
     def passes(active, deterministic):
@@ -54,3 +59,11 @@ def test_an_edited_layer_makes_it_step_aside(build, caplog, monkeypatch):
     monkeypatch.setattr(NoisyDense, "forward", lambda *arguments: plain(*arguments) * 1.01)
     until_updates(build(f"agent=rainbow {SMALL} precision=float32"), 1)
     assert "Not using large dense layers" in caplog.text
+
+
+def test_a_copy_of_the_policy_keeps_its_weights_and_can_be_pickled(build):
+    training = until_updates(build(f"agent=dqn {SMALL} agent.lr=1e-2 precision=float32"), 1)
+    module, seen = training.policy.module, torch.ones(1, 12, 10, 3, dtype=torch.uint8)
+    before, copies = module(seen), [deepcopy(module), pickle.loads(pickle.dumps(module))]
+    until_updates(training, 3)
+    assert all(copy(seen).equal(before) for copy in copies) and not module(seen).equal(before)
