@@ -1,11 +1,11 @@
 """Draw the healthy and sick runs of docs/diagnostics.md: python benchmarks/diagnostics.py"""
 
-from harness import ROOT, train
+from harness import ROOT, UNSCALED, train
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 COMMON = (
-    "agent=dqn agent.standardize_inputs=false agent.normalize_targets=false env=CartPole-v1 "
+    f"agent=dqn {UNSCALED} env=CartPole-v1 "
     "steps=80000 eval.every=4000 eval.episodes=5 log.clip_frames=0"
 )
 RUNS = {

@@ -21,6 +21,7 @@ machine.tune_runtime()  # as a run does, before anything imports torch
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
 DQN = [sys.executable, "-P", "-m", "dqn"]
 LEARNING = ("agent.learning_starts=800", "agent.epsilon.steps=0", "agent.epsilon.end=0.01")
+UNSCALED = "agent.standardize_inputs=false agent.normalize_targets=false"
 DEEP_PRESETS = sorted(
     p.stem for p in CONFIGS.glob("agent/*.yaml") if "algorithm" not in p.read_text()
 )

@@ -5,7 +5,7 @@ Every action in every state pays noise of mean 0, so every true value is 0.
 
 import gymnasium
 import numpy as np
-from harness import build
+from harness import UNSCALED, build
 
 STATES, ACTIONS, STEPS = 8, 8, 8_000
 
@@ -24,7 +24,7 @@ class Casino(gymnasium.Env):
 
 gymnasium.register("Casino-v0", Casino, max_episode_steps=50)
 SETTINGS = "env=Casino-v0 agent.gamma=0.9 agent.epsilon.end=1 agent.batch_size=32 agent.hidden=64"
-SETTINGS += " agent.normalize_targets=false"
+SETTINGS += f" {UNSCALED}"
 
 
 def value(agent, seed):

@@ -2,10 +2,10 @@
 
 import statistics
 
-from harness import LEARNING, build, hardware, settle, speed
+from harness import LEARNING, UNSCALED, build, hardware, settle, speed
 
 print(f"{hardware()}\n\n| Run | Shortcut | Gain |\n|---|---|---|")
-for run in ("env=CartPole-v1", "env=Pong", "env=Pong agent=fast"):
+for run in (f"agent=dqn env=CartPole-v1 {UNSCALED}", "env=Pong", "env=Pong agent=fast"):
     with build(*run.split(), *LEARNING) as training:
         settle(training, updates=20)
         for name in training.shortcuts.in_use():
