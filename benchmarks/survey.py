@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from harness import DQN, LEARNING, build, hardware, settle, speed
+from harness import DQN, LEARNING, UNSCALED, build, hardware, settle, speed
 
 import dqn
 import tabular
@@ -73,7 +73,9 @@ def runs(folder):
 def environments(_):
     for shape in ([8], [2_000], [32, 32, 3], [96, 96, 3], [480, 640, 3]):
         env = ("env=survey_envs:Wander", f"+env_kwargs.shape={shape}", "agent.replay.capacity=5000")
-        with build(*env, *LEARNING, "agent.learning_starts=320") as agent:
+        with build(
+            "agent=dqn", *UNSCALED.split(), *env, *LEARNING, "agent.learning_starts=320"
+        ) as agent:
             collecting = agent.envs.count / seconds(iter(agent).__next__, 20)
             settle(agent)
             figures = f"{collecting:,.0f}; {speed(agent, 1):,.0f} steps/s"

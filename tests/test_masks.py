@@ -50,6 +50,8 @@ def test_each_head_and_target_finds_its_masked_fixed_point(build, switch, exact)
 def test_no_illegal_action_is_sent_from_any_kind_of_mask(env, least):
     """These environments raise on one. Random play scores 3.3 and 0.17 in the first two."""
     keys = ["eval.epsilon=0.01" if least else "eval.epsilon=0.5", "agent.epsilon.steps=2000"]
+    if least:  # on inputs that are in [0, 1] already, this is the quickest to learn
+        keys += ["agent=dqn", "agent.standardize_inputs=false"]
     run = dqn.train(env=f"tasks:{env}", steps=6000 if least else 1200, overrides=keys, **QUICK)
     assert least is None or run.score > least
     assert dqn.resume(run, steps=6100 if least else 1300, imports="tasks").summary["exact"]

@@ -1,24 +1,15 @@
 """The space that is searched unless the user gives one. It follows the settings, not their name."""
 
-from dqn.config.validation import protocol
+from dataclasses import asdict
+
+from dqn.config.compose import compose
+from dqn.config.validation import flatten, protocol, validate
 from dqn.errors import BadInput
 from dqn.settings import Agent, Config
 from dqn.tuning.space import Choice, Params, Range, Space, with_params
 
 EITHER = Choice([False, True])
-# A combination that suits many small tasks. It is the first trial, so a short search has one.
-RECIPE = {
-    "agent.lr": 1e-3,
-    "agent.gamma": 0.99,
-    "agent.n_step": 3,
-    "agent.train_every": 4,
-    "agent.batch_size": 128,
-    "agent.target_sync": 250,
-    "agent.double": True,
-    "agent.dueling": True,
-    "agent.layer_norm": True,
-    "agent.epsilon.end": 0.05,
-}
+RECIPE = ["agent=fast", "env=CartPole-v1"]  # its values are the same for any task outside Atari
 
 
 def default_space(config: Config) -> Space:
@@ -28,13 +19,17 @@ def default_space(config: Config) -> Space:
         space = (_atari if protocol(config) else _small_task)(config.agent)
         space |= _deep_switches(config)
     space = {f"agent.{key}": values for key, values in space.items()}
+    if not (config.is_tabular or protocol(config) or config.env_workers or config.num_envs == 1):
+        space["num_envs"] = Choice(sorted({4, config.num_envs}))
     return {key: values for key, values in space.items() if _applies(config, key, values)}
 
 
 def first_guess(config: Config) -> Params:
+    """The default recipe suits many small tasks, so even a short search tries it."""
     if config.is_tabular or protocol(config):
         return {}
-    return RECIPE | {"agent.epsilon.steps": config.steps * 15 // 100}
+    recipe = flatten(asdict(validate(compose(RECIPE))))
+    return recipe | {"agent.epsilon.steps": config.steps * 15 // 100}
 
 
 def _applies(config: Config, key: str, values: Range | Choice) -> bool:
@@ -59,6 +54,9 @@ def _small_task(agent: Agent) -> Space:
         **({} if agent.munchausen else {"double": EITHER}),
         "dueling": EITHER,
         "layer_norm": EITHER,
+        "cut_returns": EITHER,
+        # Never 0: the latest weights score so erratically that luck would choose the winner.
+        "weight_averaging": Choice([0.02, 0.04]),
     }
 
 
@@ -92,6 +90,8 @@ def _deep_switches(config: Config) -> Space:
             space["epsilon.steps"] = Range(max(steps // 3, 1), max(steps * 3, 1), log=True)
         else:
             space["epsilon.steps"] = _share_of(config.steps, 0.05, 0.4)
+            if agent.exploration == "epsilon_greedy":
+                space["exploration"] = Choice(["epsilon_greedy", "ez_greedy"])
             if not agent.noisy:
                 space["epsilon.end"] = Range(0.01, 0.1, log=True)
     if size := {"c51": "atoms", "qr": "quantiles", "iqn": "iqn_samples"}.get(agent.head):
