@@ -14,6 +14,7 @@ from dqn.errors import BadInput
 
 logger = logging.getLogger(__name__)
 
+HOST = torch.device("cpu")
 # The oldest drivers for PyTorch's builds with CUDA 12 and 13, and the cards that each build knows.
 OLDEST_DRIVER, CUDA_13_DRIVER = 525, 580
 CUDA_12_6_CARDS, CUDA_13_CARDS = (5.0, 9.0), (7.5, 12.1)

@@ -68,8 +68,8 @@ class RateDecay:
 
 @dataclass(frozen=True, config=STRICT)
 class Replay:
-    capacity: Period
-    """Transitions kept, over all environments."""
+    capacity: Period | None
+    """Transitions kept, over all environments; `null` with rollouts."""
     store: Literal["auto", "raw", "lz4"]
     """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors
     and small grids, and for images on a GPU with room."""
@@ -92,9 +92,10 @@ class Agent:
     lr: Positive
     """Learning rate."""
     lr_decay: RateDecay
-    optimizer: Literal["adam", "muon", "rmsprop"]
-    """`muon` orthogonalises the steps of convolutions, and is Adam for the other weights.
-    `rmsprop` is the Nature paper's centred form, with decay 0.95."""
+    optimizer: Literal["adam", "radam", "muon", "rmsprop"]
+    """`radam` is Adam with a rate that rises at first. `muon` orthogonalises the steps of
+    convolutions, and is Adam for the other weights. `rmsprop` is the Nature paper's centred form,
+    with decay 0.95."""
     optimizer_eps: Positive
     """Added to the optimiser's denominator: outside the root for Adam, inside for RMSProp."""
     weight_decay: NonNegative
@@ -103,8 +104,8 @@ class Agent:
     """Largest norm of the gradient; `null` leaves it unclipped."""
     batch_size: Size
     """Transitions in an update."""
-    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)]
-    """Steps between updates; 0.5 makes two updates for each step."""
+    train_every: Period | Annotated[float, Field(ge=0.001, le=10**15)] | None
+    """Steps between updates; 0.5 makes two updates for each step. `null` with rollouts."""
     learning_starts: Steps
     """Steps collected before the first update."""
     target_sync: Steps
@@ -121,6 +122,15 @@ class Agent:
     wait_for_reward: bool
     """ε and the learning rate do not begin to fall before the first reward that is not 0."""
     replay: Replay
+    rollout_steps: Annotated[int, Field(ge=0, le=16_384)]
+    """Learn from rollouts of so many steps in each environment, as `agent=pqn` does; 0 learns from
+    a replay."""
+    epochs: Count
+    """Passes over each rollout, in shuffled batches of at most `agent.batch_size`."""
+    lam: Fraction
+    """λ of a rollout's returns: 0 bootstraps after one step, and 1 only at the rollout's end."""
+    augment: bool
+    """Learn from images that are shifted and brightened at random, as DrQ does."""
     clip_rewards: bool
     """Learn from rewards clipped to [−1, 1]. Logged scores are always raw."""
     loss: Annotated[str, _builtin_or_own(LOSSES)]
@@ -152,8 +162,9 @@ class Agent:
     hidden: Size | Annotated[list[Size], Field(min_length=1, max_length=32)] | Auto
     """Widths of the dense hidden layers, as a list. One number makes two layers in `mlp`, and one
     after any other network. `auto`: the network's own."""
-    layer_norm: bool
-    """LayerNorm before and after the last hidden layer."""
+    layer_norm: bool | Literal["all"]
+    """`true`: LayerNorm before and after the last hidden layer. `all`: before every ReLU of a
+    built-in network; with your own it is `true`."""
     standardize_inputs: bool | Literal["running"]
     """`running`: centre and scale each input by its own statistics, over the whole run. `true`:
     subtract the warm-up's mean observation, and give all inputs one scale."""
@@ -209,7 +220,8 @@ class Agent:
 
     @property
     def cuts_returns(self) -> bool:
-        return self.cut_returns and self.n_step > 1 and self.target != "sarsa"
+        is_multi_step = self.n_step > 1 or self.rollout_steps > 0
+        return self.cut_returns and is_multi_step and self.target != "sarsa"
 
     @property
     def has_target_network(self) -> bool:
@@ -219,7 +231,8 @@ class Agent:
         """Refuse combinations that have no meaning."""
         bellman, target = self.target == "bellman", f"agent.target={self.target}"
         automatic = (self.v_min == "auto", self.v_max == "auto")
-        conflicts = {
+        conflicts = self._rollout_conflicts() if self.rollout_steps else self._replay_conflicts()
+        conflicts |= {
             f"agent.double changes the Bellman target's max, and {target} replaces that target": (
                 self.double and not bellman
             ),
@@ -249,6 +262,41 @@ class Agent:
         for reason, holds in conflicts.items():
             if holds:
                 raise ValueError(reason)
+
+    def _replay_conflicts(self) -> dict[str, bool]:
+        only = "is for learning from rollouts, and this agent learns from a replay: use agent=pqn"
+        return {
+            f"agent.lam={self.lam} {only}": self.lam != 0,
+            f"agent.epochs={self.epochs} {only}": self.epochs != 1,
+            f"agent.train_every=null {only}": self.train_every is None,
+            f"agent.replay.capacity=null {only}": self.replay.capacity is None,
+        }
+
+    def _rollout_conflicts(self) -> dict[str, bool]:
+        replay = self.replay
+        forgotten = "it keeps only the latest rollout, and learns from all of it"
+        fixed = "its returns are computed once for each rollout, with no target network"
+        reasons = [
+            ("replay.capacity", replay.capacity, None, forgotten),
+            ("replay.prioritized", replay.prioritized, False, forgotten),
+            ("replay.store", replay.store, "auto", "a rollout lies raw on the device"),
+            ("train_every", self.train_every, None, "agent.epochs sets how often it updates"),
+            ("learning_starts", self.learning_starts, 0, "it learns from every rollout"),
+            ("n_step", self.n_step, 1, "agent.lam sets how far its returns reach"),
+            ("target_sync", self.target_sync, 0, fixed),
+            ("tau", self.tau, None, fixed),
+            ("double", self.double, False, fixed),
+            ("head", self.head, "scalar", "its λ-returns mix means, not distributions"),
+        ]
+        return {
+            f"agent.{key}={str(value).lower()} has no meaning for an agent that learns from "
+            f"rollouts, as agent=pqn does: {reason}": value != neutral
+            for key, value, neutral, reason in reasons
+        } | {
+            "agent.target=monte_carlo needs a replay. With rollouts, agent.lam=1 is the nearest": (
+                self.target == "monte_carlo"
+            )
+        }
 
 
 @dataclass(frozen=True, config=STRICT)

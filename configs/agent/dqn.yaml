@@ -29,6 +29,10 @@ replay:
   alpha: 0.5
   beta: 0.4
   beta_steps: {atari: 10_000_000, other: 100_000}
+rollout_steps: 0
+epochs: 1
+lam: 0.0
+augment: false
 clip_rewards: {atari: true, other: false}
 loss: mse
 loss_kwargs: {}

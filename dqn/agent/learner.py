@@ -13,6 +13,7 @@ from dqn.agent.optimizers import OPTIMIZERS
 from dqn.agent.targets import TargetRule
 from dqn.agent.values import Values
 from dqn.batch import Batch
+from dqn.networks.augmentation import augment
 from dqn.settings import Agent
 
 
@@ -53,7 +54,7 @@ class Learner:
         if settings.weight_averaging:
             self.average = copy.deepcopy(online).requires_grad_(False)
         self.target_rule, self.loss, self.auxiliary = target_rule, loss, auxiliary
-        self.tau = settings.tau
+        self.tau, self.augments = settings.tau, settings.augment
         self.largest_return = torch.full_like(online.reward_unit, torch.inf)  # that is believable
         self._loss_degree = 2 if settings.head == "scalar" else 1  # a quantile loss is linear
         parameters = dict(online.named_parameters())
@@ -61,10 +62,13 @@ class Learner:
             parameters |= dict(auxiliary.named_parameters("auxiliary"))
         self.optimizer = OPTIMIZERS[settings.optimizer](parameters, settings)
 
-    def update(self, batch: Batch) -> Result:
-        """Move Q(s, a) one gradient step towards its target."""
-        with torch.no_grad():
-            target = self.target_rule(batch, self.online, self.target)
+    def update(self, batch: Batch, target: Values | None = None) -> Result:
+        """Move Q(s, a) one gradient step towards its target, which by default the rule gives."""
+        if self.augments:
+            batch = augment(batch, self.online.layout)
+        if target is None:
+            with torch.no_grad():
+                target = self.target_rule(batch, self.online, self.target)
         if self.online.normalizer is not None:
             self.follow_targets(target)
 

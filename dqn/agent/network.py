@@ -9,14 +9,20 @@ from torch import Tensor, nn
 
 from dqn.agent.values import Values
 from dqn.batch import Observation
-from dqn.device import upload_observation
+from dqn.device import HOST, upload_observation
 from dqn.errors import BadInput
 from dqn.layout import MASK, Layout
 from dqn.networks.heads import make_head
 from dqn.networks.inputs import Inputs, NamedInputs
 from dqn.networks.layers import Dense, NoisyDense
 from dqn.networks.normalizer import TargetNormalizer
-from dqn.networks.torsos import TorsoFactory, dense_layers, make_torso, widths_after_torso
+from dqn.networks.torsos import (
+    TorsoFactory,
+    dense_layers,
+    make_torso,
+    normalize_before_relus,
+    widths_after_torso,
+)
 from dqn.settings import Agent
 
 
@@ -34,6 +40,11 @@ class QNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.layout, self.uses_bfloat16 = layout, bfloat16
+        if settings.augment and layout.main.kind != "image":
+            raise BadInput(
+                f"agent.augment shifts images, and this environment gives a {layout.main.kind}. "
+                "Set agent.augment=false."
+            )
         raw_pixels = torso is None and settings.network != "mlp"
         inputs = {
             name: Inputs(part, raw_pixels, settings.standardize_inputs)
@@ -41,16 +52,20 @@ class QNetwork(nn.Module):
         }
         self.inputs: Any = NamedInputs(inputs) if len(inputs) > 1 else inputs.popitem()[1]
         self.torso = make_torso(settings, layout, torso).eval()
-        self.feature_count = features = self._count_features()
+        blank = self.inputs(self.without_mask(upload_observation(layout.zeros(2), HOST)))
+        self.feature_count = features = self._count_features(blank)
         *earlier, width = widths_after_torso(settings, layout)
         self.dense = nn.Sequential(*dense_layers(features, earlier))
         features = earlier[-1] if earlier else features
+        normalizes_all = settings.layer_norm == "all" and torso is None
+        if normalizes_all:
+            normalize_before_relus(nn.Sequential(self.torso, self.dense), blank)
 
         dense = partial(NoisyDense, sigma=settings.noisy_sigma) if settings.noisy else Dense
         norm = nn.LayerNorm if settings.layer_norm else nn.Identity
         both = 2 * width if settings.dueling else width  # one product serves the two streams
         self.head = make_head(settings, features)
-        self.feature_norm = norm(features)
+        self.feature_norm = nn.Identity() if normalizes_all else norm(features)
         self.hidden = dense(features, both)
         self.hidden_norm = norm(both)
         self.activation = nn.ReLU(inplace=True)
@@ -68,9 +83,8 @@ class QNetwork(nn.Module):
         self._layers = list(self.modules())[1:]
 
     @torch.no_grad()
-    def _count_features(self) -> int:
-        blank = upload_observation(self.layout.zeros(2), torch.device("cpu"))
-        features = self.torso(self.inputs(self.without_mask(blank)))
+    def _count_features(self, blank: Any) -> int:
+        features = self.torso(blank)
         if features.ndim != 2 or len(features) != 2:
             raise BadInput(
                 f"agent.network should return [batch, features], and gave {list(features.shape)} "

@@ -14,6 +14,8 @@ from torch.optim.adam import adam
 from dqn.networks.layers import LARGE_MATRIX
 from dqn.settings import Agent
 
+BETAS = (0.9, 0.999)  # the decay of Adam's two moments
+
 
 class Optimizer(ABC):
     def __init__(self, parameters: Mapping[str, Tensor], settings: Agent) -> None:
@@ -67,6 +69,9 @@ class Adam(Optimizer):
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
         self._descend(range(len(gradients)), gradients, divisor)
 
+    def _rate(self) -> Tensor:
+        return self.lr
+
     def _descend(self, which: Sequence[int], gradients: list[Tensor], by: Tensor | None) -> None:
         groups = (self._parameters, gradients, self._means, self._squares, self._count_of_each)
         parameters, gradients, means, squares, counts = ([g[i] for i in which] for g in groups)
@@ -79,15 +84,35 @@ class Adam(Optimizer):
             counts,
             fused=True,
             grad_scale=by,
-            lr=self.lr,
-            beta1=0.9,
-            beta2=0.999,
+            lr=self._rate(),
+            beta1=BETAS[0],
+            beta2=BETAS[1],
             eps=self._eps,
             weight_decay=self._decay,
             decoupled_weight_decay=True,
             amsgrad=False,
             maximize=False,
         )
+
+
+class RAdam(Adam):
+    """Adam with a rate that rises as its estimate of the variance settles (Liu et al. 2020).
+
+    The first five steps, which the paper takes by plain momentum, only gather the moments.
+    """
+
+    SETTLED = 20_000  # steps; from here on the factor is 1 in float32
+
+    def __init__(self, parameters: Mapping[str, Tensor], settings: Agent) -> None:
+        super().__init__(parameters, settings)
+        t = torch.arange(1, self.SETTLED + 2, dtype=torch.float64)
+        limit = 2 / (1 - BETAS[1]) - 1
+        length = limit - 2 * t * BETAS[1] ** t / (1 - BETAS[1] ** t)  # of the moving average
+        factor = ((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)).sqrt()
+        self._factors = factor.where(length > 5, 0).to(self.lr)
+
+    def _rate(self) -> Tensor:
+        return self.lr * self._factors.take(self._counts[0].clamp(max=self.SETTLED).long())
 
 
 class Muon(Adam):
@@ -141,7 +166,12 @@ class RMSProp(Optimizer):
             parameter.addcmul_(variance.add_(self._eps).rsqrt_().mul_(gradient), -self.lr)
 
 
-OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {"adam": Adam, "muon": Muon, "rmsprop": RMSProp}
+OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {
+    "adam": Adam,
+    "radam": RAdam,
+    "muon": Muon,
+    "rmsprop": RMSProp,
+}
 
 
 def norm(gradients: list[Tensor]) -> Tensor:

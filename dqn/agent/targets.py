@@ -61,6 +61,22 @@ def munchausen(
     return batch.reward + bonus + batch.discount * (following.under(next_policy) + tau * entropy)
 
 
+def lambda_returns(
+    reward: Tensor, discount: Tensor, next_value: Tensor, goes_on: Tensor, lam: float
+) -> Tensor:
+    """G = r + γ [(1 − λ) V(s′) + λ G′], where G′ is the next step's  (Peng and Williams 1996).
+
+    All are `[steps, envs]`. After a rollout's last step, and where an episode does not go on, there
+    is no G′, so G = r + γ V(s′): a time limit bootstraps, and a terminal state has a discount of 0.
+    """
+    trace = lam * goes_on
+    returns = [next_value[-1]]
+    for t in reversed(range(len(reward))):
+        following = torch.lerp(next_value[t], returns[-1], trace[t])  # (1 − λ) V(s′) + λ G′
+        returns.append(reward[t] + discount[t] * following)
+    return torch.stack(returns[:0:-1])
+
+
 def in_units_of(
     unit: Tensor, rule: TargetRule, batch: Batch, q_online: QFunction, q_target: QFunction
 ) -> Values:

@@ -27,6 +27,10 @@ ADDED_KEYS: dict[str, Any] = {
     "agent.wait_for_reward": False,
     "agent.cut_returns": False,
     "agent.weight_averaging": 0.0,
+    "agent.augment": False,
+    "agent.rollout_steps": 0,
+    "agent.epochs": 1,
+    "agent.lam": 0.0,
 }
 
 

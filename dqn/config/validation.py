@@ -97,7 +97,7 @@ def _refuse_parts(agent: dict[str, Any]) -> None:
 def _tidied(agent: Agent) -> Agent:
     """Equal settings get one spelling, which is the one that `config.yaml` gives back."""
     changes = {key: _plain(getattr(agent, key), f"agent.{key}") for key in PART_ARGUMENTS}
-    if float(agent.train_every).is_integer():
+    if agent.train_every and float(agent.train_every).is_integer():
         changes["train_every"] = int(agent.train_every)
     return dataclasses.replace(agent, **changes)
 
@@ -224,7 +224,7 @@ def _check_together(config: Config, is_atari: bool) -> None:
             raise BadInput(f"device={config.device}: a tabular agent runs on the CPU.")
         return
     least = (config.agent.horizon + (4 if is_atari else config.frame_stack)) * config.num_envs
-    if config.agent.replay.capacity < least:
+    if not config.agent.rollout_steps and config.agent.replay.capacity < least:
         raise BadInput(
             f"agent.replay.capacity={config.agent.replay.capacity}: should be at least {least}, to "
             f"hold one {config.agent.horizon}-step transition of {config.num_envs} environments."

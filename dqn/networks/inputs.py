@@ -113,7 +113,7 @@ class Inputs(nn.Module):
             return (observation[:, :, None] == states + 1).flatten(1).to(dtype)
         if self._raw_pixels:
             return channels_last(observation).to(dtype)  # bytes are the quickest to move
-        return observation.to(dtype) * part.scale
+        return observation.contiguous().to(dtype) * part.scale
 
 
 class NamedInputs(nn.ModuleList):
@@ -140,5 +140,7 @@ class NamedInputs(nn.ModuleList):
 def channels_last(images: Tensor) -> Tensor:
     """The same images, pixel by pixel in memory. A fifth of the time of `.to(memory_format=…)`."""
     batch, channels, height, width = images.shape
+    if images.stride(1) == 1 and images.stride(3) == channels:
+        return images
     shuffled = torch.channel_shuffle(images.reshape(batch, 1, 1, -1).permute(0, 3, 1, 2), channels)
     return shuffled.view(batch, height, width, channels).permute(0, 3, 1, 2)

@@ -91,6 +91,13 @@ class SpectralConv(Conv):
         return F.conv2d(input, self.weight / largest, self.bias, padding=1)
 
 
+class FeatureMapNorm(nn.LayerNorm):
+    """LayerNorm over all channels and pixels, in channels-last order, which needs no copy."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class FlattenPixels(nn.Module):
     """Flatten in channels-last order, which needs no copy."""
 

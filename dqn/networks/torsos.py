@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dqn.errors import BadInput
 from dqn.layout import Layout, Part
-from dqn.networks.layers import Conv, Dense, FlattenPixels, SpectralConv
+from dqn.networks.layers import Conv, Dense, FeatureMapNorm, FlattenPixels, SpectralConv
 from dqn.settings import Agent
 
 TorsoFactory = Callable[[Any], nn.Module]  # gets a shape, or a dict of them
@@ -85,6 +85,26 @@ def _torso_of(part: Part, settings: Agent, dense_widths: list[int]) -> nn.Module
         conv = Conv(part.shape[0], GRID_CHANNELS, 3, 1, 1, part.scale)
         return nn.Sequential(conv, nn.ReLU(inplace=True), FlattenPixels())
     return convolutions(part, CONVOLUTIONS[name])
+
+
+@torch.no_grad()
+def normalize_before_relus(module: nn.Module, example: Any) -> None:
+    """Put a LayerNorm before each ReLU. A pass over `example` gives their shapes."""
+    shapes: dict[nn.Module, torch.Size] = {}
+    hooks = [
+        relu.register_forward_hook(lambda relu, _, output: shapes.update({relu: output.shape}))
+        for relu in module.modules()
+        if isinstance(relu, nn.ReLU)
+    ]
+    module(example)
+    for hook in hooks:
+        hook.remove()
+    for parent in list(module.modules()):
+        for name, relu in parent.named_children():
+            if relu in shapes:
+                _, width, *pixels = shapes[relu]
+                norm = FeatureMapNorm([*pixels, width]) if pixels else nn.LayerNorm(width)
+                setattr(parent, name, nn.Sequential(norm, relu))
 
 
 class Joined(nn.ModuleList):

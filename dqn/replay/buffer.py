@@ -139,6 +139,12 @@ class ReplayBuffer:
             self._end_episodes(ended, terminal, final)
         self._publish(before)
 
+    def preview(self, observation: np.ndarray, action: np.ndarray) -> None:
+        """Store the first half of the next step, which completes the newest transitions."""
+        start = self.ring.start(self.written)
+        self._write(start, observation)
+        write_rows(self._data["action"], start, action)
+
     def _end_episodes(self, ended: np.ndarray, terminal: np.ndarray, final: np.ndarray) -> None:
         """The newest step was the last of these episodes."""
         self._age[ended] = 0
@@ -202,6 +208,10 @@ class ReplayBuffer:
         weights = self.priorities.weights(slots.view(batches, size), beta)
         return self.gather(slots)._replace(weight=weights.flatten()), slots
 
+    def latest(self, rows: int) -> Tensor:
+        """The slots of the newest rows, oldest first."""
+        return self._slots(self.written - rows, self.written)
+
     def slots_at(self, fractions: Tensor) -> Tensor:
         """Sampleable slots, from the oldest at 0 towards the newest at 1."""
         return ((fractions * self._count).long() + self._first) % self.ring.size
@@ -228,13 +238,17 @@ class ReplayBuffer:
         if self._n == 1:
             return self._data["reward"].take(slots), self._powers[1], slots
         window = (slots[:, None] + self._ahead * self.ring.envs) % self.ring.size  # [batch, n]
-        goes_on = self._data["end"].take(window) == GOES_ON
-        if "greedy" in self._data:
-            goes_on[:, :-1] &= self._data["greedy"].take(window[:, 1:])
-        final = self._ahead.masked_fill(goes_on, self._n - 1).amin(1, keepdim=True)
+        final = self._ahead.masked_fill(self.goes_on(window), self._n - 1).amin(1, keepdim=True)
         rewards = self._data["reward"].take(window).masked_fill_(self._ahead > final, 0)
         total = (rewards * self._powers[:-1]).sum(1)
         return total, self._powers.take(final[:, 0] + 1), window.gather(1, final)[:, 0]
+
+    def goes_on(self, slots: Tensor) -> Tensor:
+        """Whether a return runs on from each of these steps into the next."""
+        goes_on = self._data["end"].take(slots) == GOES_ON
+        if "greedy" in self._data:
+            goes_on &= self._data["greedy"].take((slots + self.ring.envs) % self.ring.size)
+        return goes_on
 
     def _observations(self, slots: Tensor, last: Tensor, successor: Tensor) -> list[Observation]:
         """s and s′."""

@@ -154,7 +154,10 @@ def closing(summary: Summary, commands: Commands) -> str:
     elif summary.stopped_early:
         lines.append(f"A callback stopped it before step {summary.target_steps:,}.")
     if not summary.updates:
-        lines.append("It made no update: it was shorter than its warm-up (agent.learning_starts).")
+        has_rollouts = getattr(commands.config.agent, "rollout_steps", 0)
+        wait = "warm-up (agent.learning_starts)"
+        wait = "first rollout (agent.rollout_steps × num_envs)" if has_rollouts else wait
+        lines.append(f"It made no update: it did not get past its {wait}.")
     lines.append(f"Score: {summary.evaluation or 'none, because evaluation is off'}.")
     if summary.best_step not in (None, summary.steps):  # the score that chose it would flatter it
         lines.append(

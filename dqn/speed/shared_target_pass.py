@@ -18,7 +18,8 @@ def applies(agent: ReplayAgent) -> bool:
     """Where the target network stays still, and gives the same values each time."""
     settings = agent.settings
     is_frozen = settings.target_sync > 0 and settings.tau is None
-    return agent.largest_group > 1 and is_frozen and not settings.noisy and settings.head != "iqn"
+    is_random = settings.noisy or settings.head == "iqn" or settings.augment
+    return agent.largest_group > 1 and is_frozen and not is_random
 
 
 class SharedTargetPass(Shortcut):

@@ -1,5 +1,6 @@
 """Putting the shortcuts that apply to an agent in place of its plain methods."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from dqn.agent.replay_agent import ReplayAgent
+from dqn.agent.rollout_agent import RolloutAgent
 from dqn.batch import Batch
 from dqn.networks.torsos import network_name
 from dqn.replay.stores import RawStore
@@ -25,7 +27,7 @@ class Shortcuts:
 
     def __init__(
         self,
-        agent: ReplayAgent,
+        agent: ReplayAgent | RolloutAgent,
         own: Collection[str] = (),
         opaque: Collection[str] = (),
         own_state: Collection[Tensor] = (),
@@ -33,7 +35,8 @@ class Shortcuts:
     ) -> None:
         self._agent = agent
         self.installed: list[Shortcut] = []
-        self.recordings: dict[int, Captured] = {}  # of the update, by the size of its group
+        self.recordings: dict[int, Captured] = {}  # of the update, by its group or batch size
+        self._usual: list[Captured] = []
         record = record or _recorder(agent)
         if record is None and "network" not in own:
             self._add_sparse_convolutions()
@@ -42,7 +45,7 @@ class Shortcuts:
         is_recast = record is not None and agent.learner.online.uses_bfloat16
         if agent.device.type == "cpu" and is_built_in and not is_recast:
             self._add_large_layers()
-        if shared_target_pass.applies(agent) and is_built_in:
+        if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and is_built_in:
             shared = shared_target_pass.SharedTargetPass(agent)
             self._replace(agent, "update_in_turn", shared.update_in_turn)
             self._replace(agent.learner.target, "forward", shared.forward)
@@ -53,7 +56,12 @@ class Shortcuts:
             acting = self._capture("acting", agent.actor.forward, [], record)
             self._replace(agent.actor, "forward", acting)
         if record is not None and not self._unrecordable:
-            self._record_updates(record, [*agent.tensors().values(), *own_state])
+            state = [*agent.tensors().values(), *own_state]
+            if isinstance(agent, ReplayAgent):
+                self._record_groups(agent, record, state)
+            else:
+                self._record_rollouts(agent, record, state)
+        self._parts = dict(vars(agent.learner))
 
     def check_again(self) -> None:
         for shortcut in self.installed:
@@ -66,8 +74,8 @@ class Shortcuts:
         """None if the usual update is replayed from a recording."""
         if self._unrecordable:
             return f"agent.{self._unrecordable[0]} is your own code, and is not marked capturable"
-        usual = self.recordings.get(self._agent.largest_group)
-        return None if usual and usual.active else "the update could not be recorded"
+        is_recorded = self._usual and all(recording.active for recording in self._usual)
+        return None if is_recorded else "the update could not be recorded"
 
     @staticmethod
     def _replace(owner: object, method: str, shortcut: Callable[..., object]) -> None:
@@ -96,8 +104,7 @@ class Shortcuts:
                         self._replace(owner, name, method)
                 self.installed.append(large)
 
-    def _record_updates(self, record: Recorder, state: list[Tensor]) -> None:
-        agent = self._agent
+    def _record_groups(self, agent: ReplayAgent, record: Recorder, state: list[Tensor]) -> None:
         stores, update_in_turn = agent.replay.stores.values(), agent.update_in_turn
         # Frames that are compressed, or on another device, are sampled outside the recording.
         whole = all(isinstance(s, RawStore) and s.device == agent.device for s in stores)
@@ -108,17 +115,32 @@ class Shortcuts:
         for count in range(1, agent.largest_group + 1):
             function = partial(agent.sample_and_update if whole else update, count)
             self.recordings[count] = self._capture("updates", function, state, record)
-        recordings, parts = self.recordings, dict(vars(agent.learner))
+        self._usual = [self.recordings[agent.largest_group]]
 
-        def recorded(count: int) -> Captured:
-            if recordings[count].active and vars(agent.learner) != parts:
-                recordings[count].step_aside("a part of the learner has been replaced")
-            return recordings[count]
+        def recorded(count: int, *batches: Batch) -> Tensor:
+            return self._call(self.recordings[count], *batches)
 
         if whole:
-            self._replace(agent, "sample_and_update", lambda count: recorded(count)())
+            self._replace(agent, "sample_and_update", recorded)
         else:
-            self._replace(agent, "update_in_turn", lambda batch, count: recorded(count)(batch))
+            self._replace(agent, "update_in_turn", lambda batch, count: recorded(count, batch))
+
+    def _record_rollouts(self, agent: RolloutAgent, record: Recorder, state: list[Tensor]) -> None:
+        returns = self._capture("returns", agent.returns, state, record)
+        for size in {agent.size // agent.batches, math.ceil(agent.size / agent.batches)}:
+            self.recordings[size] = self._capture("updates", agent.update, state, record)
+        self._usual = list(self.recordings.values())
+
+        def recorded(slots: Tensor, returns: Tensor) -> Tensor:
+            return self._call(self.recordings[len(slots)], slots, returns)
+
+        self._replace(agent, "returns", partial(self._call, returns))
+        self._replace(agent, "update", recorded)
+
+    def _call(self, recording: Captured, *inputs: Tensor | Batch) -> Tensor:
+        if recording.active and vars(self._agent.learner) != self._parts:
+            recording.step_aside("a part of the learner has been replaced")
+        return recording(*inputs)
 
     def _capture(
         self, what: str, function: Callable[..., Tensor], state: list[Tensor], record: Recorder
@@ -133,7 +155,7 @@ class Shortcuts:
         return captured
 
 
-def _recorder(agent: ReplayAgent) -> Recorder | None:
+def _recorder(agent: ReplayAgent | RolloutAgent) -> Recorder | None:
     if agent.device.type == "cuda":
         return cuda_graphs.record_cuda_graph
     # On a CPU, larger convolutions are bound by arithmetic, and a recording would gain nothing.

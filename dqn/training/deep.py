@@ -18,9 +18,11 @@ from dqn.agent.exploration import QValues
 from dqn.agent.learner import Learner
 from dqn.agent.losses import choose_loss
 from dqn.agent.replay_agent import ReplayAgent
+from dqn.agent.rollout_agent import RolloutAgent
 from dqn.config.parts import check_parts, own_parts
 from dqn.config.user_code import UserCode
 from dqn.device import (
+    HOST,
     choose_bfloat16,
     choose_device,
     is_out_of_memory,
@@ -30,7 +32,7 @@ from dqn.device import (
 from dqn.envs.gym import GymEnvs
 from dqn.envs.info import InfoMeans
 from dqn.errors import BadInput
-from dqn.loops import replay as loop
+from dqn.loops import interaction
 from dqn.networks.torsos import network_name
 from dqn.randomness import aside, seed_globals
 from dqn.settings import Config
@@ -39,7 +41,7 @@ from dqn.training import networks, numerics, rehearsal
 from dqn.training.base import Episode, Training
 from dqn.training.environments import make_envs
 from dqn.training.parts import Parts
-from dqn.training.placement import HOST, Placement, make_replay, place_replay
+from dqn.training.placement import Placement, make_replay, place_replay
 from dqn.training.policy import Policy, read_weights
 
 try:
@@ -123,8 +125,9 @@ class DeepTraining(Training):
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-        if placement.device == HOST or settings.replay.store != "auto":
-            beside = "" if placement.device == HOST else ", or set agent.replay.store=auto"
+        can_move = placement.device != HOST and not settings.rollout_steps
+        if not can_move or settings.replay.store != "auto":
+            beside = ", or set agent.replay.store=auto" if can_move else ""
             raise BadInput(
                 f"An update does not fit into the memory of {self.device}. "
                 f"{rehearsal.ADVICE.removesuffix('.')}{beside}."
@@ -145,7 +148,8 @@ class DeepTraining(Training):
         learner = Learner(network, settings, parts.target, loss, parts.auxiliary)
         actor = Actor(network, parts.exploration, np.random.default_rng(self._exploration_seed))
         self.replay = make_replay(settings, self.envs, placement)
-        self.agent = ReplayAgent(settings, actor, learner, self.replay)
+        kind = RolloutAgent if settings.rollout_steps else ReplayAgent
+        self.agent = kind(settings, actor, learner, self.replay)
         self.shortcuts = None
         if self.config.capture and HAS_SPEED:
             self.shortcuts = Shortcuts(self.agent, parts.own, parts.opaque, parts.tensors())
@@ -167,7 +171,7 @@ class DeepTraining(Training):
         return (
             f"Device: {facts['device']}, {facts['hardware']}; {precision}; "
             f"{counted(facts['threads'], 'thread')}.\n"
-            f"Replay: {self._placement}.\n"
+            f"{'Rollout' if self.config.agent.rollout_steps else 'Replay'}: {self._placement}.\n"
             f"Shortcuts: {facts['shortcuts']}. "
             f"CUDA graphs: {f'no, because {why_not}' if why_not else 'yes'}."
         )
@@ -181,7 +185,7 @@ class DeepTraining(Training):
         return self.agent.updates
 
     def advance(self, until: int) -> list[Episode]:
-        result, finished = loop.step(self.agent, self.envs)
+        result, finished = interaction.step(self.agent, self.envs)
         if result.infos:
             self._info.add(result.infos, result.ended)
         if self._advice_is_due and self.updates:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 
 from dqn import machine
+from dqn.device import HOST
 from dqn.envs.vector import VectorEnv
 from dqn.errors import BadInput
 from dqn.replay.buffer import ReplayBuffer, Ring
@@ -17,7 +18,6 @@ SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
 SMALL_FRAME_BYTES = 2**11  # a smaller image gains less by compression than it costs
 GPU_RESERVE = 2 * 10**9  # bytes left for updates, graphs and evaluation
-HOST = torch.device("cpu")
 
 
 class Placement(NamedTuple):
@@ -50,16 +50,16 @@ def place_replay(
     settings: Agent, envs: VectorEnv, device: torch.device, host_because: str = ""
 ) -> Placement:
     """`host_because` gives a reason to keep an automatic store off the GPU."""
-    layout, capacity, choice = envs.layout, settings.replay.capacity, settings.replay.store
+    layout, ring = envs.layout, _ring(settings, envs)
+    choice = "raw" if settings.rollout_steps else settings.replay.store
     named = layout.named(envs.observation)
     frames = {name: part.newest_frame(named[name]) for name, part in layout.parts.items()}
-    ring = Ring(capacity, envs.count)
     raw = ring.first_slots * sum(f[0].nbytes for f in frames.values()) + ring.size * SLOT_BYTES
     reason = ""
     if device.type == "cuda" and choice != "lz4":
         room = max(gpu_room(device), 0)
         if choice == "raw":
-            _require(raw, room, capacity, "the GPU has room for")
+            _require(raw, room, settings, "the GPU has room for")
         if choice == "raw" or (raw <= room and not host_because):
             return Placement(device, frozenset(), raw)
         reason = host_because or f"it needs {size(raw)} on the GPU, which has room for {size(room)}"
@@ -74,13 +74,13 @@ def place_replay(
     needed: float = raw
     for name in compressed:
         block = sum(map(len, compress(frames[name]))) / envs.count + BLOCK_BYTES
-        needed += capacity * block - ring.first_slots * frames[name][0].nbytes
-    _require(needed, machine.usable_memory(), capacity, "this process may use")
+        needed += ring.capacity * block - ring.first_slots * frames[name][0].nbytes
+    _require(needed, machine.usable_memory(), settings, "this process may use")
     return Placement(HOST, compressed, needed, reason)
 
 
 def make_replay(settings: Agent, envs: VectorEnv, placement: Placement) -> ReplayBuffer:
-    ring, layout = Ring(settings.replay.capacity, envs.count), envs.layout
+    ring, layout = _ring(settings, envs), envs.layout
     stores: dict[str, FrameStore] = {
         name: LZ4Store(part)
         if name in placement.compressed
@@ -94,9 +94,17 @@ def make_replay(settings: Agent, envs: VectorEnv, placement: Placement) -> Repla
     return ReplayBuffer(ring, layout, stores, *returns, priorities, settings.cuts_returns)
 
 
-def _require(needed: float, available: float, capacity: int, whose: str) -> None:
+def _ring(settings: Agent, envs: VectorEnv) -> Ring:
+    """Beside a rollout lie the older frames of its first stacks, and the observation after it."""
+    rollout = (settings.rollout_steps + envs.layout.stack) * envs.count
+    return Ring(settings.replay.capacity or rollout, envs.count)
+
+
+def _require(needed: float, available: float, settings: Agent, whose: str) -> None:
     if needed > available:
+        key = "rollout_steps" if settings.rollout_steps else "replay.capacity"
+        value = settings.replay.capacity or settings.rollout_steps
         raise BadInput(
-            f"agent.replay.capacity={capacity} needs about {size(needed)}, and {whose} "
-            f"{size(available)}. Use less than {int(capacity * available / needed):,}."
+            f"agent.{key}={value} needs about {size(needed)}, and {whose} "
+            f"{size(available)}. Use less than {int(value * available / needed):,}."
         )

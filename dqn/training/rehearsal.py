@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from dqn import machine
+from dqn.agent.base import DeepAgent
 from dqn.agent.network import QNetwork
-from dqn.agent.replay_agent import ReplayAgent
-from dqn.device import is_out_of_memory, random_state, set_random_state, upload_observation
+from dqn.device import HOST, is_out_of_memory, random_state, set_random_state, upload_observation
 from dqn.errors import BadInput
 from dqn.randomness import aside
 from dqn.training.parts import Parts
-from dqn.training.placement import HOST, size
+from dqn.training.placement import size
 
 ADVICE = "Lower agent.batch_size or agent.hidden, or choose a smaller agent.network."
 _NOT_DETERMINISTIC = " does not have a deterministic implementation"
 
 
-def rehearse(agent: ReplayAgent, parts: Parts, observation: np.ndarray) -> str | None:
+def rehearse(agent: DeepAgent, parts: Parts, observation: np.ndarray) -> str | None:
     """Act and update on made-up data, and undo it. Returns why a run may not repeat, if so."""
     agent.replay.put_example(observation)
     if agent.device.type == "cpu":  # where running out of memory kills the process unannounced
@@ -41,12 +41,12 @@ def rehearse(agent: ReplayAgent, parts: Parts, observation: np.ndarray) -> str |
     return None
 
 
-def _try_once(agent: ReplayAgent, parts: Parts, observation: np.ndarray) -> list[np.ndarray]:
+def _try_once(agent: DeepAgent, parts: Parts, observation: np.ndarray) -> list[np.ndarray]:
     """Returns the weights after the update."""
     with _undone(agent, parts):
         try:
             agent.actor.q_values(observation)
-            agent.sample_and_update(agent.largest_group)
+            agent.try_update()
         except (TypeError, AttributeError, NameError) as error:
             raise BadInput(
                 f"The first update would fail: {type(error).__name__}: {error}"
@@ -59,7 +59,7 @@ def _try_once(agent: ReplayAgent, parts: Parts, observation: np.ndarray) -> list
 
 
 @contextmanager
-def _undone(agent: ReplayAgent, parts: Parts) -> Iterator[None]:
+def _undone(agent: DeepAgent, parts: Parts) -> Iterator[None]:
     state, own, rng = agent.state_dict(), parts.state_dict(), random_state(agent.device)
     try:
         with aside(0):
@@ -71,7 +71,7 @@ def _undone(agent: ReplayAgent, parts: Parts) -> Iterator[None]:
         set_random_state(rng, agent.device)
 
 
-def _check_host_memory(agent: ReplayAgent, observation: np.ndarray) -> None:
+def _check_host_memory(agent: DeepAgent, observation: np.ndarray) -> None:
     two, four = (_saved_bytes(agent.learner.online, observation, count) for count in (2, 4))
     needed, available = (four - two) / 2 * agent.settings.batch_size, machine.usable_memory()
     if needed > available:

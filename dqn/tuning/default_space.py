@@ -26,7 +26,7 @@ def default_space(config: Config) -> Space:
 
 def first_guess(config: Config) -> Params:
     """The default recipe suits many small tasks, so even a short search tries it."""
-    if config.is_tabular or protocol(config):
+    if config.is_tabular or protocol(config) or config.agent.rollout_steps:
         return {}
     recipe = flatten(asdict(validate(compose(RECIPE))))
     return recipe | {"agent.epsilon.steps": config.steps * 15 // 100}
@@ -48,12 +48,12 @@ def _small_task(agent: Agent) -> Space:
         "lr": Range(3e-4, 2e-3, log=True),
         "gamma": Choice([0.98, 0.99, 0.995]),
         "n_step": Range(1, max(6, agent.n_step)),
-        "train_every": Choice(sorted({4, 8, agent.train_every})),
+        "train_every": Choice(sorted({4, 8, agent.train_every or 8})),
         "batch_size": Choice([64, 128]),
         **_target_network(agent, Range(100, 1_000, log=True)),
         **({} if agent.munchausen else {"double": EITHER}),
         "dueling": EITHER,
-        "layer_norm": EITHER,
+        **({} if agent.layer_norm == "all" else {"layer_norm": EITHER}),
         "cut_returns": EITHER,
         # Never 0: the latest weights score so erratically that luck would choose the winner.
         "weight_averaging": Choice([0.02, 0.04]),
@@ -97,6 +97,8 @@ def _deep_switches(config: Config) -> Space:
     if size := {"c51": "atoms", "qr": "quantiles", "iqn": "iqn_samples"}.get(agent.head):
         count = getattr(agent, size)
         space[size] = Choice(sorted({(count + 1) // 2, count}))
+    if agent.rollout_steps:
+        space |= {"lam": Range(0.3, 0.95), "epochs": Choice(sorted({2, 4, agent.epochs}))}
     if agent.noisy:
         space["noisy_sigma"] = Range(0.1, 0.7)
     if agent.replay.prioritized:

@@ -11,7 +11,7 @@ from pytest import approx
 from torch import tensor
 
 from dqn.agent import losses, targets
-from dqn.agent.schedules import linear
+from dqn.agent.base import linear
 from dqn.agent.values import Values
 from dqn.batch import Batch
 

@@ -1,10 +1,10 @@
 """The loop: act, learn, store. It knows no algorithm, and nothing of files or terminals."""
 
-from dqn.agent.replay_agent import ReplayAgent
+from dqn.agent.base import DeepAgent
 from dqn.envs.vector import Episode, Step, VectorEnv
 
 
-def step(agent: ReplayAgent, envs: VectorEnv) -> tuple[Step, list[Episode]]:
+def step(agent: DeepAgent, envs: VectorEnv) -> tuple[Step, list[Episode]]:
     """One step of every environment, and the updates due. Also gives the episodes that ended."""
     observation = envs.observation
     actions = agent.act(observation)
