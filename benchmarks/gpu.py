@@ -14,7 +14,7 @@ import time
 from statistics import fmean
 from typing import NamedTuple
 
-from harness import LEARNING, ROOT, build, hardware, settle, speed
+from harness import ROOT, build, hardware, learning, settle, speed
 from peer_systems import Work, stable_baselines3
 
 import dqn
@@ -31,10 +31,9 @@ class Scale(NamedTuple):
     pong_steps: int
 
 
-GPU = Scale(
-    "cuda", "cuda", {"dqn": (16, 64, 256), "rainbow": (16, 64), "btr": (64, 256)}, 3, 600_000
-)
-CPU = Scale("cpu", "not cuda", {"dqn": (16, 4), "rainbow": (16,), "btr": (64,)}, 2, 10_000)
+ENVS = {"dqn": (16, 64, 256), "rainbow": (16, 64), "btr": (64, 256), "drq": (4,), "pqn": (8, 128)}
+GPU = Scale("cuda", "cuda", ENVS, 3, 600_000)
+CPU = Scale("cpu", "not cuda", {preset: envs[:1] for preset, envs in ENVS.items()}, 2, 10_000)
 
 
 class Timed(Exception):
@@ -70,7 +69,7 @@ def time_peer(scale, envs):
 
 
 def time_preset(scale, preset, envs):
-    with build(f"agent={preset}", f"num_envs={envs}", f"device={scale.device}", *LEARNING) as ours:
+    with build(*learning(preset), f"num_envs={envs}", f"device={scale.device}") as ours:
         settle(ours, updates=1 if scale is CPU else 40)
         graphs = "yes" if "graphs: yes" in ours.describe() else "no"
         facts = ours.machine

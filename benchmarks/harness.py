@@ -57,6 +57,11 @@ def build(*overrides):
     return dqn.build(overrides=["steps=1e12", *overrides])
 
 
+def learning(preset):
+    """Overrides with which a preset learns, and acts greedily, from the start."""
+    return f"agent={preset}", *(LEARNING[1:] if preset == "pqn" else LEARNING)
+
+
 def settle(training, updates=3):
     for _ in training:
         if training.updates >= updates:
@@ -64,10 +69,13 @@ def settle(training, updates=3):
 
 
 def speed(training, seconds):
+    """It ends with an update, so after `settle` it spans whole rollouts."""
     training.agent.check_finite()  # waits for a GPU
     first, start = training.steps, time.perf_counter()
-    for _ in training:
-        if time.perf_counter() - start >= seconds:
-            break
+    while time.perf_counter() - start < seconds:
+        updates = training.updates
+        for _ in training:
+            if training.updates > updates or not updates:
+                break
     training.agent.check_finite()
     return (training.steps - first) / (time.perf_counter() - start)

@@ -1,6 +1,6 @@
 """End a run at random moments, resume it each time, and compare it with one left alone.
 
-python benchmarks/kills.py [dqn rainbow cartpole tabular] [--ways sigkill terminal pipe] [--times N]
+python benchmarks/kills.py [dqn rainbow drq pqn …] [--ways sigkill terminal pipe] [--times N]
 
 sigkill:  half come a random time after a new checkpoint, and half while one is being written.
 terminal: the run's terminal, a real pseudo-terminal, is closed.
@@ -35,6 +35,10 @@ ATARI = (
 CASES = {
     "dqn": f"agent=dqn {ATARI}",
     "rainbow": f"agent=rainbow {ATARI}",
+    "drq": f"agent=drq {ATARI}",
+    # Most of its saves fall in the middle of a rollout.
+    "pqn": "agent=pqn env=Breakout num_envs=2 steps=4000 agent.rollout_steps=32 agent.epochs=1 "
+    "agent.epsilon.steps=2000 checkpoint.every=50 eval.episodes=0",
     "cartpole": "env=CartPole-v1 steps=30000 checkpoint.every=500 agent.replay.capacity=5000",
     "tabular": "agent=q_learning env=Taxi-v4 steps=2e7 checkpoint.every=200000",
 }

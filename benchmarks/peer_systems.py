@@ -14,7 +14,11 @@ class Work(NamedTuple):
     batch: int = 32
     every: int = 4  # steps between updates
     hidden: int = 512
-    rainbow: bool = False
+    agent: str = "dqn"
+
+    @property
+    def rainbow(self):
+        return self.agent == "rainbow"
 
     @property
     def atari(self):
@@ -40,7 +44,7 @@ def dqn_lab(work, tick, defaults=False):
     if not (defaults or work.atari):
         overrides += ["agent.standardize_inputs=false", "agent.normalize_targets=false"]
         overrides += ["agent.grad_clip=null"]
-    with dqn.build("rainbow" if work.rainbow else "dqn", work.env, overrides=overrides) as training:
+    with dqn.build(work.agent, work.env, overrides=overrides) as training:
         for event in training:
             tick(event.step, training.updates)
 

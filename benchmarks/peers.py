@@ -10,6 +10,7 @@ import statistics
 import time
 from functools import partial
 
+import peer_pqn
 import psutil
 from harness import hardware
 from peer_systems import ENVS, Work, dqn_lab, stable_baselines3, tianshou
@@ -20,6 +21,11 @@ SYSTEMS = OURS | {
     "Stable-Baselines3, 1 environment": stable_baselines3,
     "Stable-Baselines3, 16 environments": partial(stable_baselines3, envs=ENVS),
     "Tianshou with EnvPool": tianshou,
+}
+PQN = {
+    "dqn-lab, float32": peer_pqn.dqn_lab,
+    "dqn-lab, defaults": partial(peer_pqn.dqn_lab, defaults=True),
+    "A plain PyTorch loop": peer_pqn.plain_loop,
 }
 SETTLE = 16  # updates before the first turn
 
@@ -52,11 +58,13 @@ class Turns:
 
 
 def serve(name, work, pipe):
-    SYSTEMS[name](work, Turns(pipe, work.every).tick)
+    (PQN if work.agent == "pqn" else SYSTEMS)[name](work, Turns(pipe, work.every).tick)
 
 
 def systems_for(work):
     """Only Tianshou has Rainbow. SBX is far behind on Atari, and far ahead on small networks."""
+    if work.agent == "pqn":
+        return list(PQN)
     if work.rainbow:
         return [*OURS, "Tianshou with EnvPool"]
     if work.atari:
@@ -95,7 +103,7 @@ def compare(title, work, rounds, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    titles = ["atari", "rainbow", "mlp64", "mlp128", "mlp256"]
+    titles = ["atari", "rainbow", "mlp64", "mlp128", "mlp256", "pqn-cartpole", "pqn-pong"]
     parser.add_argument("--work", nargs="+", default=titles, choices=titles)
     parser.add_argument("--game", default="SpaceInvaders", help="busy games favour us least")
     parser.add_argument("--rounds", type=int, default=11)
@@ -103,10 +111,12 @@ if __name__ == "__main__":
     args = parser.parse_args()
     works = {
         "atari": Work(args.game),
-        "rainbow": Work(args.game, rainbow=True),
+        "rainbow": Work(args.game, agent="rainbow"),
         "mlp64": Work("CartPole-v1", batch=32, hidden=64),
         "mlp128": Work("CartPole-v1", batch=128, hidden=128),
         "mlp256": Work("CartPole-v1", batch=128, hidden=256),
+        "pqn-cartpole": Work("CartPole-v1", batch=128, every=32, agent="pqn"),
+        "pqn-pong": Work("Pong", batch=256, every=64, agent="pqn"),
     }
     print(hardware())
     for title in args.work:

@@ -6,7 +6,7 @@ import small_mdp
 import torch
 from devices import DEVICES, has_room, recorder, without_waiting
 from runs import fingerprint
-from switches import SWITCHES, TINY
+from switches import SWITCHES, TINY, TINY_PQN
 from torch import nn
 from training import until_step, until_updates
 
@@ -20,8 +20,9 @@ pytestmark = pytest.mark.parametrize("device", DEVICES)
 
 PONG = "env=Pong agent.learning_starts=160 agent.replay.capacity=320 agent.replay.store=raw"
 PONG += " agent.target_sync=32 eval.episodes=0"
+PQN_PONG = "env=Pong agent=pqn num_envs=2 agent.rollout_steps=10 agent.epochs=1 eval.episodes=0"
 MIXED = "env=tasks:Signpost observation_keys=[sensors] env_kwargs.side=8"
-# Each with the sizes of the groups of updates that it makes.
+# Each with the sizes of the groups of updates that it makes or, for PQN, of its batches.
 RUNS = {
     **{f"env=CartPole-v1 {TINY} {switch}": {1} for switch in SWITCHES},
     f"{PONG} num_envs=2 agent=nature agent.tau=0.1 agent.weight_decay=0.1": {1},
@@ -32,6 +33,10 @@ RUNS = {
     f"{MIXED} {TINY} agent.train_every=1 agent.replay.store=raw": {1, 2},
     f"{MIXED} {TINY} agent.replay.store=lz4": {1},
     f"{PONG} num_envs=2 precision=bfloat16": {1},
+    f"{PONG} num_envs=2 agent=drq": {1, 2},
+    f"{PONG} num_envs=2 agent=drq agent.replay.store=lz4": {1, 2},
+    f"{PQN_PONG} agent.batch_size=2": {2},
+    f"env=tasks:Inventory {TINY_PQN} agent.rollout_steps=5 agent.batch_size=4": {3, 4},
 }
 SMALLER = {"cpu": "agent.batch_size=2 atari.frame_size=36", "cuda": ""}
 AT_FULL_SIZE = {PONG: {1, 3, 4}, f"{PONG} agent=fast": {1, 2}}
@@ -56,6 +61,7 @@ def test_graphs_are_used_and_the_host_waits_only_for_actions(
     recorded, caplog, device, overrides, groups
 ):
     size = "" if overrides in AT_FULL_SIZE else SMALLER[device]
+    size = "" if "Inventory" in overrides else size
     training = recorded(f"{overrides} {size} agent.epsilon.start=0 agent.epsilon.end=0")
     agent, envs, shortcuts = training.agent, training.envs, training.shortcuts
     until_step(training, agent.learning_starts + 48)
@@ -80,6 +86,8 @@ def test_graphs_are_used_and_the_host_waits_only_for_actions(
         f"{PONG} num_envs=2 agent.train_every=1",
         f"{PONG} num_envs=2 agent=btr agent.train_every=16",
         f"env=CartPole-v1 {TINY} agent=rainbow",
+        f"{PONG} num_envs=2 agent=drq",
+        PQN_PONG,
     ],
 )
 def test_a_seed_repeats_and_a_resume_is_exact(device, overrides):

@@ -35,8 +35,9 @@ def test_a_pair_without_meaning_is_refused(configure, pair):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_learns_on_pong_without_a_host_read(build, preset):
-    small = "num_envs=1 agent.batch_size=2 agent.learning_starts=30 agent.replay.capacity=64"
-    training = build(f"agent={preset} {small} agent.replay.store=raw capture=false")
+    small = "agent.learning_starts=30 agent.replay.capacity=64 agent.replay.store=raw"
+    small = "agent.rollout_steps=4" if preset == "pqn" else small
+    training = build(f"agent={preset} {small} num_envs=1 agent.batch_size=2 capture=false")
     before = weights(training)
     assert not before.equal(weights(until_updates(training, 1)))
     assert np.isfinite(list(training.metrics().values())).all()

@@ -41,6 +41,13 @@ def killed_and_resumed(overrides):
     return dqn.resume("killed", imports="tasks", quiet=True)
 
 
+def test_pqn_resumes_exactly_after_a_kill_in_the_middle_of_a_rollout(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    overrides = "agent=pqn env=tasks:Inventory agent.rollout_steps=33 steps=3200 device=cpu"
+    whole = dqn.train(overrides=overrides.split(), **QUICK)
+    assert fingerprint(killed_and_resumed(overrides).directory) == fingerprint(whole.directory)
+
+
 @pytest.mark.parametrize(("overrides", "best"), [(SIGNPOST, 10), (ECHO, 8)])
 def test_mixed_parts_and_a_stack_are_learnt_from_and_resume_exactly(monkeypatch, overrides, best):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))

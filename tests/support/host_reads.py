@@ -26,9 +26,13 @@ def assert_no_host_read(training):
     fakes = {id(tensor): mode.from_tensor(tensor) for tensor in tensors_in(parts, set())}
     agent, observation = copy.deepcopy(parts, fakes)
     with mode, Operations() as operations:
-        errors = agent.sample_and_update(2)
+        if agent.settings.rollout_steps:
+            slots = agent.replay.latest(agent.settings.rollout_steps)
+            errors, count = agent.update(slots, agent.returns(slots)), agent.size
+        else:
+            errors, count = agent.sample_and_update(2), 2 * agent.settings.batch_size
         q = agent.actor.forward(observation)
-    assert errors.shape == (2 * agent.settings.batch_size,)
+    assert errors.shape == (count,)
     assert len(q) == training.envs.count
     assert not operations.names & UNSAFE
 

@@ -34,3 +34,8 @@ TINY = (
     "agent.target_sync=8 agent.replay.capacity=24 agent.monte_carlo_steps=5 agent.epsilon.steps=8 "
     "eval.episodes=1 eval.max_steps=5 log.clip_frames=0"
 )
+TINY_PQN = (
+    "agent=pqn num_envs=2 agent.hidden=8 agent.batch_size=4 agent.rollout_steps=4 agent.epochs=2 "
+    "agent.epsilon.steps=30 agent.epsilon.end=0.3 agent.lr=0.01 eval.episodes=1 eval.max_steps=5 "
+    "log.clip_frames=0"
+)
