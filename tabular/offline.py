@@ -4,7 +4,7 @@ import csv
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,11 @@ from tabular.masks import MaskSetting
 from tabular.mdp import MDP, Floats, Ints, Outcome
 from tabular.policies import uniform
 from tabular.rules import rule_for
-from tabular.samples import COLUMNS, Sample, Samples
+from tabular.samples import COLUMNS, Samples
 from tabular.settings import PREDICTION, Settings
 from tabular.solvers import evaluate_policy, value_iteration
 from tabular.sources import Interaction
 
-_BLOCK = 2**14  # rows in memory at a time
 _STREAMABLE = (*PREDICTION, "q_learning")  # the others choose actions, which a file cannot follow
 
 
@@ -101,20 +100,28 @@ class Estimate:
 def estimate(file: str | Path | Samples) -> Estimate:
     """P̂(s′ | s, a) = N(s, a, s′) / N(s, a), with the mean of the rewards seen."""
     samples = file if isinstance(file, Samples) else Samples(file)
-    times: Counter[tuple[int, int, int, bool]] = Counter()
-    paid: defaultdict[tuple[int, int, int, bool], float] = defaultdict(float)
+    # A transition is counted under one number, its place in an array of this shape.
+    transitions = (*samples.shape, samples.shape[0], 2)
+    times: Counter[int] = Counter()
+    paid: defaultdict[int, float] = defaultdict(float)
     counts, starts = np.zeros(samples.shape, np.int64), np.zeros(samples.shape[0])
     fresh = True
-    for s, a, r, s2, terminated, truncated in _episodes_marked(samples):
-        times[s, a, s2, terminated] += 1
-        paid[s, a, s2, terminated] += r
-        counts[s, a] += 1
-        starts[s] += fresh
-        fresh = terminated or truncated
+    for s, a, r, s2, terminated, truncated in _blocks(samples):
+        keys = np.ravel_multi_index((s, a, s2, terminated), transitions).tolist()
+        times.update(keys)
+        for key, reward in zip(keys, r.tolist(), strict=True):
+            paid[key] += reward
+        np.add.at(counts, (s, a), 1)
+        ended = terminated | truncated
+        np.add.at(starts, s[np.append(fresh, ended[:-1])], 1)
+        fresh = ended[-1]
 
     seen = defaultdict(list)
-    for (s, a, s2, terminated), n in times.items():
-        seen[s, a].append((n / counts[s, a], s2, paid[s, a, s2, terminated] / n, terminated))
+    unravelled = np.unravel_index(list(times), transitions)
+    for (key, n), *transition in zip(times.items(), *unravelled, strict=True):
+        state, action, next_state, ends = map(int, transition)
+        chance = n / counts[state, action]
+        seen[state, action].append((chance, next_state, paid[key] / n, bool(ends)))
     stand_in = counts.argmax(axis=1)
     outcomes = (
         Outcome(s, a, *outcome)
@@ -125,18 +132,13 @@ def estimate(file: str | Path | Samples) -> Estimate:
     return Estimate(samples, mdp, counts)
 
 
-def _episodes_marked(samples: Samples) -> Iterator[Sample]:
-    """The samples, marked as truncated wherever the next row does not carry on from them."""
-    for sample, following in pairwise(chain(samples, [None])):
-        assert sample is not None
-        carries_on = following is not None and following.state == sample.next_state
-        yield sample if carries_on else sample._replace(truncated=True)
-
-
 def _blocks(samples: Samples) -> Iterator[list[NDArray[Any]]]:
-    rows = _episodes_marked(samples)
-    while block := list(islice(rows, _BLOCK)):
-        yield [np.array(column) for column in zip(*block, strict=True)]
+    """Columns of samples, marked as truncated wherever the next row does not carry on from them."""
+    for block, following in pairwise(chain(samples.blocks(), [None])):
+        assert block is not None
+        s, _, _, s2, _, truncated = block
+        truncated |= s2 != np.append(s[1:], following[0][0] if following else -1)
+        yield block
 
 
 def stream(file: str | Path | Samples, settings: Settings, passes: int = 1) -> OfflineValues:
@@ -153,9 +155,8 @@ def stream(file: str | Path | Samples, settings: Settings, passes: int = 1) -> O
         raise ValueError(f"passes is {passes}, but must be at least 1.")
     samples = file if isinstance(file, Samples) else Samples(file)
     states, actions = samples.shape
-    kept = list(_blocks(samples)) if len(samples) <= _BLOCK else None
     counts = np.zeros(samples.shape, np.int64)
-    for s, a, *_ in kept or _blocks(samples):
+    for s, a, *_ in samples.blocks():
         np.add.at(counts, (s, a), 1)
 
     agent = new_agent(settings, np.full(states, actions), actions, None, seed=0)
@@ -164,7 +165,7 @@ def stream(file: str | Path | Samples, settings: Settings, passes: int = 1) -> O
     agent.q[~counts.any(axis=1)] = 0
     replay = loops_for(rule_for(settings)).replay
     for _ in range(int(passes)):
-        for columns in kept or _blocks(samples):
+        for columns in _blocks(samples):
             replay(agent, *columns)
     v = agent.q.max(axis=1)
     if not np.isfinite(v).all():

@@ -2,13 +2,21 @@
 
 import csv
 import math
+import mmap
 import re
+import weakref
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import islice
+from functools import cached_property, lru_cache, partial
+from itertools import islice, starmap
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple, TextIO
 from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tabular.spaces import MAX_ENTRIES, check_table_size
 
@@ -23,6 +31,10 @@ class Sample(NamedTuple):
 
 
 COLUMNS = Sample._fields
+_Row = tuple[int, int, float, int, bool, bool]  # a `Sample` takes far longer to make
+_RECORD = np.dtype(list(Sample.__annotations__.items()))
+_BLOCK = 2**14  # rows in memory at a time
+_REMEMBERED_CELLS = 256  # most files repeat a few flags and rewards
 _REQUIRED, _FLAGS = COLUMNS[:4], COLUMNS[4:]
 _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 50  # how far down the header may be
@@ -82,8 +94,38 @@ class _Labels:
         return int(whole[1])
 
 
+class _Records:
+    """Parsed rows. Full blocks go to a temporary file, so that memory does not grow with them."""
+
+    def __init__(self, rows: Iterator[_Row]) -> None:
+        self._file: IO[bytes] | None = None
+        self._stored = 0  # bytes
+        while len(block := np.fromiter(islice(rows, _BLOCK), _RECORD)) == _BLOCK:
+            self._store(block.tobytes())
+        self._rest = block
+        self.count = self._stored // _RECORD.itemsize + len(block)
+
+    def _store(self, data: bytes) -> None:
+        if self._file is None:
+            self._file = TemporaryFile()  # noqa: SIM115 (it lasts as long as this object)
+            weakref.finalize(self, self._file.close)
+        self._stored += self._file.write(data)
+        self._file.flush()
+
+    def __iter__(self) -> Iterator[NDArray[np.void]]:
+        size = _BLOCK * _RECORD.itemsize
+        for start in range(0, self._stored, size):
+            assert self._file is not None
+            # Threads and forked processes would share a position in the file; a map has none.
+            with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                data = mapped[start : start + size]
+            yield np.frombuffer(data, _RECORD)
+        if len(self._rest):
+            yield self._rest
+
+
 class Samples:
-    """A checked samples file. Iterating reads it again, a row at a time.
+    """A checked samples file. It is parsed once, and can be iterated over any number of times.
 
     `states` and `actions` list the file's labels, so that `states[i]` names row i of a table.
     For numbered labels, `shape` gives (states, actions) where the file lacks the last ones.
@@ -102,7 +144,7 @@ class Samples:
             raise ValueError(f"decimal is {decimal!r}, but must be '.' or ','.")
         self.path, self._decimal = Path(path), decimal
         self._states, self._actions = _Labels("state", match_case), _Labels("action", match_case)
-        self._rows = sum(1 for _ in self)
+        self._rows = self._records.count
         if not self._rows:
             raise ValueError(f"{self.path} has a header but no samples.")
         found = self._states.count, self._actions.count
@@ -124,13 +166,27 @@ class Samples:
         return self._rows
 
     def __iter__(self) -> Iterator[Sample]:
+        for block in self._records:
+            yield from starmap(Sample, block.tolist())
+
+    def blocks(self) -> Iterator[list[NDArray[Any]]]:
+        """Some thousands of samples at a time, as a new array for each of `COLUMNS`."""
+        for block in self._records:
+            yield [block[column].copy() for column in COLUMNS]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An open file cannot be pickled, so a copy parses the samples again if it needs them."""
+        return {name: value for name, value in vars(self).items() if name != "_records"}
+
+    @cached_property
+    def _records(self) -> _Records:
         try:
             with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield from self._read(file)
+                return _Records(self._read(file))
         except UnicodeDecodeError:
             raise ValueError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8.") from None
 
-    def _read(self, file: TextIO) -> Iterator[Sample]:
+    def _read(self, file: TextIO) -> Iterator[_Row]:
         header_row, separator, header, titles = self._find_header(file)
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         # Without `terminated`, any yes/no column may be what marks the ends of episodes.
@@ -138,16 +194,7 @@ class Samples:
         answered = {} if "terminated" in header else dict.fromkeys(unused, False)
         try:
             _check_header(header, titles)
-            last_required = max(header.index(column) for column in _REQUIRED)
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
-                    continue
-                if any(cells[len(header) :]) or len(cells) <= last_required:
-                    raise ValueError(f"the header has {len(header)} cells, this row {len(cells)}")
-                if answered:
-                    _keep_yes_no_columns(answered, cells)
-                yield self._sample(dict(zip(header, cells, strict=False)), separator)
+            yield from self._parse(reader, header, separator, answered)
         except UnicodeDecodeError:
             raise
         except (ValueError, csv.Error) as error:
@@ -174,21 +221,46 @@ class Samples:
                     return number, separator, header, titles
         raise ValueError(f"{self.path} has no header row with the columns {', '.join(_REQUIRED)}.")
 
-    def _sample(self, cells: dict[str, str], separator: str) -> Sample:
-        terminated, truncated = (_boolean(flag, cells.get(flag, "")) for flag in _FLAGS)
-        state = self._states.index("state", cells["state"])
-        action = self._actions.index("action", cells["action"])
-        reward = self._reward(cells["reward"], separator)
-        if terminated and cells["next_state"].casefold() in _MISSING:
-            return Sample(state, action, reward, state, terminated, truncated)
-        next_state = self._states.index("next_state", cells["next_state"])
-        return Sample(state, action, reward, next_state, terminated, truncated)
+    def _parse(
+        self,
+        rows: Iterator[list[str]],
+        header: list[str],
+        separator: str,
+        answered: dict[int, bool],
+    ) -> Iterator[_Row]:
+        """This loop takes most of a large file's time, so it touches only the cells it needs."""
+        width, last_required = len(header), max(map(header.index, _REQUIRED))
+        padding = [""] * (width - last_required)  # for short rows, and for flags without a column
+        pick = itemgetter(*(header.index(name) if name in header else -1 for name in COLUMNS))
+        state_of, action_of = self._states.index, self._actions.index
+        remember = lru_cache(_REMEMBERED_CELLS)
+        is_terminated, is_truncated = (remember(partial(_boolean, flag)) for flag in _FLAGS)
+        reward_of = remember(partial(self._reward, separator))
+        for row in filter(None, rows):
+            if row[0].lstrip()[:1] in ("", "#") and _are_blank(row[1:]):
+                continue
+            if (cells := len(row)) <= last_required or (
+                cells > width and not _are_blank(row[width:])
+            ):
+                raise ValueError(f"the header has {width} cells, this row {cells}")
+            if answered:
+                _keep_yes_no_columns(answered, row)
+            s, a, r, s2, ends, cut = pick(row + padding)
+            terminated, truncated = is_terminated(ends), is_truncated(cut)
+            state, action = state_of("state", s.strip()), action_of("action", a.strip())
+            reward = reward_of(r)
+            if terminated and s2.strip().casefold() in _MISSING:
+                next_state = state
+            else:
+                next_state = state_of("next_state", s2.strip())
+            yield state, action, reward, next_state, terminated, truncated
 
-    def _reward(self, cell: str, separator: str) -> float:
+    def _reward(self, separator: str, cell: str) -> float:
+        cell = cell.strip()
         text = cell.replace("−", "-")
         if self._decimal:
             text = _without_thousands(text, mark="." if self._decimal == "," else ",")
-        elif _THOUSANDS.fullmatch(text) and ("," in text or separator == ";"):
+        elif ("," in text or separator == ";") and _THOUSANDS.fullmatch(text):
             raise ValueError(
                 f"reward {cell!r} may hold a decimal mark or a thousands mark; "
                 "pass decimal='.' or decimal=','"
@@ -210,7 +282,12 @@ def _without_thousands(text: str, mark: str) -> str:
     return text.replace(mark, "")
 
 
+def _are_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
 def _boolean(column: str, cell: str) -> bool:
+    cell = cell.strip()
     if cell.casefold() not in _BOOLEANS:
         raise ValueError(f"{column} is {cell!r}, not true, false, 1 or 0")
     return _BOOLEANS[cell.casefold()]
@@ -219,7 +296,7 @@ def _boolean(column: str, cell: str) -> bool:
 def _keep_yes_no_columns(answered: dict[int, bool], cells: list[str]) -> None:
     """Drop the columns where this row holds something else, and mark those with a yes or a no."""
     for column in list(answered):
-        cell = cells[column].casefold() if column < len(cells) else ""
+        cell = cells[column].strip().casefold() if column < len(cells) else ""
         if cell in _MISSING:
             continue
         if cell in _BOOLEANS or cell in ("x", "on", "off") or _ZERO_OR_ONE.fullmatch(cell):

@@ -1,3 +1,4 @@
+import pickle
 import re
 import tracemalloc
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 import tabular
-from tabular import Samples, Settings, collect, estimate, offline, stream
+from tabular import Samples, Settings, collect, estimate, stream
 from tabular.textbook import problems
 
 HEADER = "state,action,reward,next_state,terminated,truncated\n"
@@ -176,9 +177,29 @@ def test_streaming_in_blocks_changes_nothing_and_bounds_memory(write, monkeypatc
         return most, values.v.tolist()
 
     whole = stream(write(HEADER + "0,0,1,1\n1,0,2,0\n" * 500), Settings("td", n_step=3))
-    monkeypatch.setattr(offline, "_BLOCK", 99)
-    (small, values), (large, _) = peak(500), peak(5000)
+    monkeypatch.setattr("tabular.samples._BLOCK", 99)
+    (_, values), (small, _), (large, _) = peak(500), peak(2000), peak(20_000)
     assert values == whole.v.tolist() and large < 1.5 * small
+
+
+@pytest.mark.parametrize("block", [1, 2, 7, 60])
+def test_blocks_change_neither_the_samples_nor_the_estimate(tmp_path, monkeypatch, block):
+    path = tmp_path / "samples.csv"
+    collect(problems.random_mdp(5, 2, 3, ending=0.2), path, 60)
+    whole = estimate(path)
+    monkeypatch.setattr("tabular.samples._BLOCK", block)
+    split = estimate(path)
+    assert list(zip(split.samples, split.samples, strict=True)) == [(s, s) for s in whole.samples]
+    assert split.mdp.start.tolist() == whole.mdp.start.tolist()
+    assert split.solve(0.9).q.tobytes() == whole.solve(0.9).q.tobytes()
+
+
+def test_samples_are_parsed_once_and_can_be_pickled(write, monkeypatch):
+    monkeypatch.setattr("tabular.samples._BLOCK", 2)
+    samples = Samples(write(CLEAN))
+    assert list(pickle.loads(pickle.dumps(samples))) == ROWS
+    samples.path.unlink()
+    assert list(samples) == ROWS
 
 
 def test_a_method_that_chooses_actions_cannot_be_streamed(write):
