@@ -8,6 +8,7 @@ from dqn.config.user_code import UserCode
 from dqn.randomness import seed_globals
 from dqn.settings import Config
 from dqn.training.base import Training
+from dqn.training.importing import collector_paused
 
 
 def make_training(
@@ -21,6 +22,7 @@ def make_training(
 
         return TabularTraining(config, code, cleanup)
     machine.tune_runtime()
-    from dqn.training.deep import DeepTraining
+    with collector_paused():
+        from dqn.training.deep import DeepTraining
 
     return DeepTraining(config, code, cleanup, earlier or {})

@@ -24,6 +24,7 @@ from dqn.loops.evaluation import Outcome, Rollout
 from dqn.randomness import aside
 from dqn.settings import Config
 from dqn.training.environments import encoder_for, make_envs
+from dqn.training.importing import collector_paused
 from tabular.masks import as_mask
 
 if TYPE_CHECKING:
@@ -247,7 +248,8 @@ def load_policy(
     weights, interface = read_weights(directory, best)
     if config.is_tabular:
         return table_policy(config, interface, weights)
-    from dqn.training.networks import load_q_values
+    with collector_paused():
+        from dqn.training.networks import load_q_values
 
     layout = encoder_for(config, interface).layout
     return Policy(config, interface, load_q_values(config.agent, layout, code, weights, device))
