@@ -23,6 +23,7 @@ from dqn.errors import BadInput
 from dqn.runs import catalog
 from dqn.runs.catalog import Entry, Settings
 from dqn.runs.run import Run
+from dqn.runs.session import is_solved
 from dqn.settings import Config
 from dqn.sweeps.worker import enqueue
 from dqn.text import slug
@@ -39,13 +40,15 @@ class Job:
     directory: Path
     config: Config
     before: Entry | None  # None for a new run
+    has_new_goal: bool = False  # every run must record it, or a report would split the seeds
 
     @property
     def is_finished(self) -> bool:
         before = self.before
-        if before is None or before.status != "finished":
+        if before is None or before.status != "finished" or self.has_new_goal:
             return False
-        stays_stopped = before.stopped_early and before.target_steps == self.config.steps
+        is_stopped = before.stop_step is not None or is_solved(before.eval_return, self.config)
+        stays_stopped = is_stopped and before.target_steps == self.config.steps
         return stays_stopped or before.steps >= self.config.steps
 
     @property
@@ -170,10 +173,11 @@ def _label(key: str, value: str) -> str:
 def plan_resume(entries: Sequence[Entry], overrides: Sequence[str]) -> list[Job]:
     jobs = []
     for entry in entries:
-        config = for_resume(Run(entry.directory).config, overrides)
+        saved = Run(entry.directory).config
+        config = for_resume(saved, overrides)
         if (entry.checkpoint_steps or 0) >= config.steps + config.num_envs:
             raise BadInput(
                 f"steps={config.steps}: {entry.name} is already at step {entry.checkpoint_steps:,}."
             )
-        jobs.append(Job(entry.directory, config, entry))
+        jobs.append(Job(entry.directory, config, entry, config.eval.stop_at != saved.eval.stop_at))
     return jobs

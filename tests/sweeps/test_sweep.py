@@ -98,9 +98,28 @@ def files():
 
 def test_a_run_that_stopped_early_is_finished(cli, started):
     cli(SWEEP)
-    edit_summary(Path("runs/s", started[0]), steps=100, stopped_early=True)
+    edit_summary(Path("runs/s", started[0]), steps=100, stopped_early=True, stop_step=100)
     assert "Nothing is left" in cli(SWEEP).out
     assert "Nothing is left" in cli("resume runs/s").out
+
+
+@pytest.mark.parametrize(("goal", "steps"), [("null", 500), ("2", 500), ("-2", 100)])
+def test_a_run_that_reached_its_goal_goes_on_to_a_higher_one_or_none(cli, started, goal, steps):
+    sweep = f"{SWEEP} eval.every=100 eval.stop_at=-1"
+    cli(sweep)
+    assert "Nothing is left" in cli(sweep).out and "Nothing is left" in cli("resume runs/s").out
+    assert cli(f"resume runs/s eval.stop_at={goal}").code == 0
+    assert [row["steps"] for row in dqn.status("runs/s")] == [steps]
+    assert Run(Path("runs/s", started[0])).config.eval.stop_at == yaml.safe_load(goal)
+    assert "Nothing is left" in cli(f"resume runs/s eval.stop_at={goal}").out
+
+
+def test_a_rerun_without_a_goal_continues_a_run_that_a_resume_gave_one(cli, started):
+    cli(f"{SWEEP} eval.every=100")
+    cli("resume runs/s steps=900 eval.stop_at=-1")
+    assert dqn.status("runs/s")[0]["steps"] < 900
+    cli(f"{SWEEP} eval.every=100")
+    assert [row["steps"] for row in dqn.status("runs/s")] == [900]
 
 
 @pytest.mark.parametrize("status", ["finished", "interrupted", "failed"])
