@@ -1,6 +1,7 @@
 """`dqn train`: the Hydra app."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,34 @@ def _choose_primary(args: argparse.Namespace) -> None:
         args.config_dir = args.config_dir or str(CONFIGS)  # for `defaults: [config, _self_]`
 
 
+def _composed(args: argparse.Namespace, mode: RunMode) -> Any:
+    directories = [args.config_path, *filter(None, [args.config_dir])]
+    composed = hydra_adapter.load(directories, args.config_name, args.overrides, mode)
+    return OmegaConf.to_container(composed)
+
+
 def _shown_env_kwargs(args: argparse.Namespace) -> Any:
     """What `--resolve` would resolve, and so print."""
-    directories = [args.config_path, *filter(None, [args.config_dir])]
-    composed = hydra_adapter.load(directories, args.config_name, args.overrides, RunMode.RUN)
-    return OmegaConf.to_container(composed).get("env_kwargs")  # type: ignore[union-attr]
+    return _composed(args, RunMode.RUN).get("env_kwargs")
+
+
+def _narrow_to_first_job(args: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
+    """Hydra's `--cfg` takes no sweep, so it gets the overrides of the sweep's first job."""
+    hydra = _composed(args, RunMode.MULTIRUN)["hydra"]
+    is_sweep, args.multirun = args.multirun or hydra["mode"] == RunMode.MULTIRUN, False
+    if not is_sweep or not hydra["sweeper"]["_target_"].endswith(".BasicSweeper"):
+        return  # another sweeper has no first job until it runs
+
+    def narrow(loader: ConfigLoader, master: DictConfig) -> None:
+        from dqn.sweeps.expansion import job_overrides
+
+        jobs = job_overrides(loader, master)
+        args.overrides = [*hydra["overrides"]["hydra"], *jobs[0]]
+        if jobs[1:]:
+            print(f"This is the first of {len(jobs):,} jobs. None is started.", file=sys.stderr)
+
+    as_sweep = vars(args) | {"cfg": None, "resolve": False, "run": False, "multirun": True}
+    hydra_adapter.run_app(argparse.Namespace(**as_sweep), parser, lambda _: None, narrow)
 
 
 def train(argv: list[str]) -> None:
@@ -67,6 +91,8 @@ def train(argv: list[str]) -> None:
     with plain_errors():
         _choose_primary(args)
         args.overrides = [*QUIET_HYDRA, *add_presets(for_hydra(args.overrides))]
+        if args.cfg and not (args.help or args.hydra_help or args.info or args.shell_completion):
+            _narrow_to_first_job(args, parser)
         with secrets.masked(_shown_env_kwargs(args) if args.resolve else None):
             hydra_adapter.run_app(args, parser, task, _sweep)
     for data in single:

@@ -26,7 +26,8 @@ def typed_overrides(master: DictConfig) -> list[str]:
     return [*given["task"], *given["hydra"]]
 
 
-def expand(loader: ConfigLoader, master: DictConfig) -> list[Config]:
+def job_overrides(loader: ConfigLoader, master: DictConfig) -> list[list[str]]:
+    """Those of each job, in order, and without Hydra's own."""
     parser = OverridesParser.create(config_loader=loader)
     sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
     params = [f"{key}={value}" for key, value in (sweeper["params"] or {}).items()]
@@ -41,6 +42,11 @@ def expand(loader: ConfigLoader, master: DictConfig) -> list[Config]:
         raise BadInput("This sweep has no job: one of its ranges is empty.")
     if count > MOST_JOBS:
         raise BadInput(f"This sweep has {count:,} jobs, and the limit is {MOST_JOBS:,}.")
+    return hydra_adapter.combinations(overrides)
+
+
+def expand(loader: ConfigLoader, master: DictConfig) -> list[Config]:
+    parser = OverridesParser.create(config_loader=loader)
 
     @cache
     def composed(shared: tuple[str, ...]) -> DictConfig:
@@ -56,7 +62,7 @@ def expand(loader: ConfigLoader, master: DictConfig) -> list[Config]:
         hydra_adapter.apply_overrides(parser.parse_overrides(own), config)
         return validate_new(to_data(config))
 
-    return [job(words) for words in hydra_adapter.combinations(overrides)]
+    return [job(words) for words in job_overrides(loader, master)]
 
 
 def _choices(override: Override) -> int:

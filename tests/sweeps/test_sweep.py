@@ -321,6 +321,28 @@ def test_the_slurm_preset_demands_a_gpu_and_requeues(cli):
 
 
 @pytest.mark.parametrize(
+    ("words", "env", "jobs"),
+    [
+        ("-m env=Qbert,Pong agent=glob(rainbow) seed=range(3,5)", "Qbert", 4),
+        ("launcher=slurm games=atari5 agent=rainbow,dqn seed=3,4", "BattleZone", 20),
+    ],
+)
+def test_cfg_prints_the_first_job_and_starts_none(cli, started, words, env, jobs):
+    result = cli(f"train {words} --cfg job")
+    config = yaml.safe_load(result.out)
+    assert (config["env"], config["agent"]["name"], config["seed"]) == (env, "rainbow", 3)
+    assert f"first of {jobs} jobs" in result.err
+    assert not started and not Path("runs").exists()
+
+
+def test_cfg_keeps_a_sweeps_launcher_and_hides_its_secrets(cli, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cr3t")
+    sweep = "train launcher=slurm seed=0,1 hydra.launcher.mem_gb=7 env_kwargs.a=${oc.env:TOKEN}"
+    assert cli(f"{sweep} --cfg hydra -p hydra.launcher.mem_gb").out == "7\n"
+    assert "a: ${oc.env:TOKEN}" in cli(f"{sweep} --cfg job --resolve").out
+
+
+@pytest.mark.parametrize(
     ("jobs", "threads", "n_jobs", "gpus", "expected"),
     [
         (20, "auto", -1, "", [Share(1)] * 8),
