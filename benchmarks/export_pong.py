@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
+from installs import require
 from scipy.stats import ttest_ind
 
 import dqn
@@ -24,6 +25,9 @@ DRIVER = """
 import importlib.util, runpy, sys
 if importlib.util.find_spec("dqn"):
     sys.exit("This Python has dqn-lab installed.")
+if not all(map(importlib.util.find_spec, ["onnxruntime", "gymnasium", "ale_py", "cv2"])):
+    packages = 'onnxruntime "gymnasium[atari]" opencv-python-headless'
+    sys.exit(f"The other Python needs: {sys.executable} -m pip install {packages}")
 play = runpy.run_path("pong.py")["play"]
 print([float(play(seed)) for seed in range(int(sys.argv[1]))])
 """
@@ -34,6 +38,7 @@ parser.add_argument("--python", type=Path, required=True)
 parser.add_argument("--episodes", type=int, default=30)
 parser.add_argument("--best", action="store_true")
 args = parser.parse_args()
+require("onnx onnxscript", "onnx", "onnxscript")
 
 config = dqn.Run.open(args.run).config
 if "pong" not in config.env.lower() or config.atari.protocol != "sticky":

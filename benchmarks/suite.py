@@ -20,8 +20,11 @@ from statistics import median
 from typing import NamedTuple
 
 from harness import dqn, hardware, machine
+from installs import require
 from suite_tasks import TABLE, TASKS, share_of_best_rule
 
+EXTRA = '-e ".[suite]"'
+MODULES = {"LunarLander": "Box2D", "minatar": "minatar", "minigrid": "minigrid"}  # by a task's keys
 ABLATED_TASKS = ("LunarLander", "MountainCar-short", "Cliff", "Trading-short")
 ABLATIONS = {
     "Nothing": "",
@@ -62,6 +65,8 @@ def scores_of(jobs, log):
     rows = csv.reader(log.read_text().splitlines() if log.exists() else [])
     scores = {Job(task, int(seed), keys): float(score) for task, seed, keys, score in rows}
     missing = [job for job in jobs if job not in scores]
+    keys = " ".join(TASKS[job.task].keys for job in missing)
+    require(EXTRA, *(module for word, module in MODULES.items() if word in keys))
     with one_on_each_core() as pool:
         for job, score in zip(missing, pool.imap(score_of, missing), strict=True):
             scores[job] = score
@@ -111,6 +116,7 @@ def timed(system, env, seed):
 
 
 def print_beside_peer(seed):
+    require(EXTRA, "stable_baselines3", "Box2D")
     from suite_peer import ZOO
 
     envs, columns = list(ZOO)[::-1], []  # so that the shortest is last, and no core waits long

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from harness import DQN, hardware
+from installs import require
 
 LEAST_GAIN, MOST_MINUTES = 100, 30
 
@@ -73,5 +74,7 @@ if __name__ == "__main__":
     args = parser.parse_intermixed_args()
     if args.out and args.out.exists():
         parser.error(f"{args.out} exists, and the time would leave out what it holds")
+    has_own_env = any(word.startswith("env=") for word in args.overrides)
+    require("optuna box2d", "optuna", *([] if has_own_env else ["Box2D"]))
     with tempfile.TemporaryDirectory() as directory:
         raise SystemExit(0 if measure(args, args.out or Path(directory, "search")) else 1)

@@ -41,11 +41,12 @@ def tune(argv: list[str]) -> None:
         if not least <= value <= MOST_RUNS:
             raise BadInput(f"{option} {value}: should be from {least} to {MOST_RUNS:,}.")
     from dqn.tuning.request import read_request
-    from dqn.tuning.search import search
     from dqn.tuning.space import as_yaml
 
     request = read_request(args.overrides, args.space and args.space.expanduser())
     if args.show_space:
         print(as_yaml(request.space), end="", flush=True)
     else:
+        from dqn.tuning.search import search  # only this needs Optuna
+
         print(search(request, args.trials, args.seeds, prune=not args.no_prune), flush=True)
