@@ -6,7 +6,8 @@ from harness import LEARNING, UNSCALED, build, hardware, settle, speed
 
 print(f"{hardware()}\n\n| Run | Shortcut | Gain |\n|---|---|---|")
 for run in (f"agent=dqn env=CartPole-v1 {UNSCALED}", "env=Pong", "env=Pong agent=fast"):
-    with build(*run.split(), *LEARNING) as training:
+    # In bfloat16, which `auto` picks on some processors, there are no sparse convolutions.
+    with build(*run.split(), "precision=float32", *LEARNING) as training:
         settle(training, updates=20)
         for name in training.shortcuts.in_use():
             if "target" in name and training.shortcuts.recordings:
