@@ -43,6 +43,8 @@ require("onnx onnxscript", "onnx", "onnxscript")
 config = dqn.Run.open(args.run).config
 if "pong" not in config.env.lower() or config.atari.protocol != "sticky":
     parser.error("the program in the docs plays Pong with sticky actions, and this run does not")
+if (side := config.atari.frame_size) != 84:
+    parser.error(f"the program in the docs has frames of 84×84, and this run has {side}×{side}")
 blocks = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
 [program] = [block for block in blocks if "ALE/Pong-v5" in block]
 

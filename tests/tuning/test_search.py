@@ -147,6 +147,7 @@ def test_without_optuna_the_install_line_is_printed(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     refused = cli(TUNE)
     assert refused.code == 2 and "pip install optuna" in refused.err
+    assert cli(f"{TUNE} --show-space").code == 0
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")
