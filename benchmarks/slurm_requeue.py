@@ -3,7 +3,7 @@ weights of a run that was never stopped.
 
     benchmarks/slurm_node.sh python benchmarks/slurm_requeue.py [STEPS]
 
-STEPS should take well over the 30 seconds that a job has before Slurm's warning.
+STEPS should take well over the 40 seconds that a job has at most before Slurm's warning.
 """
 
 import re
@@ -20,7 +20,8 @@ import dqn
 STEPS = int(float(sys.argv[1])) if sys.argv[1:] else 250_000
 RUN = ["env=CartPole-v1", "threads=1", "eval.every=0"]
 SMALL = ["hydra.launcher.cpus_per_task=1", "hydra.launcher.mem_gb=1"]
-SHORT = ["hydra.launcher.timeout_min=1", "hydra.launcher.signal_delay_s=30"]
+# Slurm warns up to 30 s early, and a warning that meets a job's start-up kills it.
+SHORT = ["hydra.launcher.timeout_min=1", "hydra.launcher.signal_delay_s=20"]
 
 
 def without_a_gpu(root):
