@@ -98,9 +98,28 @@ def files():
 
 def test_a_run_that_stopped_early_is_finished(cli, started):
     cli(SWEEP)
-    edit_summary(Path("runs/s", started[0]), steps=100, stopped_early=True)
+    edit_summary(Path("runs/s", started[0]), steps=100, stopped_early=True, stop_step=100)
     assert "Nothing is left" in cli(SWEEP).out
     assert "Nothing is left" in cli("resume runs/s").out
+
+
+@pytest.mark.parametrize(("goal", "steps"), [("null", 500), ("2", 500), ("-2", 100)])
+def test_a_run_that_reached_its_goal_goes_on_to_a_higher_one_or_none(cli, started, goal, steps):
+    sweep = f"{SWEEP} eval.every=100 eval.stop_at=-1"
+    cli(sweep)
+    assert "Nothing is left" in cli(sweep).out and "Nothing is left" in cli("resume runs/s").out
+    assert cli(f"resume runs/s eval.stop_at={goal}").code == 0
+    assert [row["steps"] for row in dqn.status("runs/s")] == [steps]
+    assert Run(Path("runs/s", started[0])).config.eval.stop_at == yaml.safe_load(goal)
+    assert "Nothing is left" in cli(f"resume runs/s eval.stop_at={goal}").out
+
+
+def test_a_rerun_without_a_goal_continues_a_run_that_a_resume_gave_one(cli, started):
+    cli(f"{SWEEP} eval.every=100")
+    cli("resume runs/s steps=900 eval.stop_at=-1")
+    assert dqn.status("runs/s")[0]["steps"] < 900
+    cli(f"{SWEEP} eval.every=100")
+    assert [row["steps"] for row in dqn.status("runs/s")] == [900]
 
 
 @pytest.mark.parametrize("status", ["finished", "interrupted", "failed"])
@@ -299,6 +318,28 @@ def test_the_slurm_preset_demands_a_gpu_and_requeues(cli):
     assert "device: cuda" in cli("train launcher=slurm --cfg job").out
     launcher = cli("train launcher=slurm --cfg hydra -p hydra.launcher").out
     assert "gres: gpu:1" in launcher and "max_num_timeout: 0" not in launcher
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "jobs"),
+    [
+        ("-m env=Qbert,Pong agent=glob(rainbow) seed=range(3,5)", "Qbert", 4),
+        ("launcher=slurm games=atari5 agent=rainbow,dqn seed=3,4", "BattleZone", 20),
+    ],
+)
+def test_cfg_prints_the_first_job_and_starts_none(cli, started, words, env, jobs):
+    result = cli(f"train {words} --cfg job")
+    config = yaml.safe_load(result.out)
+    assert (config["env"], config["agent"]["name"], config["seed"]) == (env, "rainbow", 3)
+    assert f"first of {jobs} jobs" in result.err
+    assert not started and not Path("runs").exists()
+
+
+def test_cfg_keeps_a_sweeps_launcher_and_hides_its_secrets(cli, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cr3t")
+    sweep = "train launcher=slurm seed=0,1 hydra.launcher.mem_gb=7 env_kwargs.a=${oc.env:TOKEN}"
+    assert cli(f"{sweep} --cfg hydra -p hydra.launcher.mem_gb").out == "7\n"
+    assert "a: ${oc.env:TOKEN}" in cli(f"{sweep} --cfg job --resolve").out
 
 
 @pytest.mark.parametrize(
