@@ -34,8 +34,9 @@ class Optimizer(ABC):
     def minimize(self, losses: Tensor, weights: Tensor) -> None:
         """Take one step down the gradient of `(weights * losses).mean()`."""
         self._gradients = []  # their memory serves the new ones
-        shares = weights / len(weights)
-        gradients = torch.autograd.grad(losses, self._parameters, shares, materialize_grads=True)
+        # Given the shares as `grad_outputs`, PyTorch would import SymPy to compare their shapes.
+        loss = (losses * (weights / len(weights))).sum()
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         with torch.no_grad():
             self._gradients = list(map(_laid_out_like, self._parameters, gradients))
             self._norm = divisor = None

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs, so that none waits for the others'."""
 
 import argparse
+import atexit
+import gc
 import json
 import statistics
 import sys
@@ -218,6 +220,7 @@ def _dispatch(argv: list[str]) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     """Exit with 2 for bad input, 1 for a failed run, and 128 + N after signal N."""
+    atexit.register(gc.freeze)  # or Python searches all of PyTorch's objects as it exits
     with safe_output():
         try:
             _dispatch(sys.argv[1:] if argv is None else argv)

@@ -64,6 +64,10 @@ class AtariEnvs(VectorEnv):
         self.lives = np.zeros(count, np.int32)
         self._started = False
 
+    def preview(self) -> None:
+        self.observation = np.asarray(self.ale.reset()[0])  # without a seed, no ROM is reloaded
+        self._started = True
+
     def _reset(self, envs: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         if not self._started and len(envs) < self.count:
             self.ale.reset()  # ale-py allows a partial reset only after a full one

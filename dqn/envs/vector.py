@@ -79,6 +79,10 @@ class VectorEnv(ABC):
         self.observation = self._restart(np.arange(self.count))
         return self.observation
 
+    def preview(self) -> None:
+        """Fill `observation` with an example, where `load_state_dict` is to follow."""
+        self.reset()
+
     def send(self, actions: np.ndarray) -> None:
         self._send(actions)
         for history, action in zip(self._histories, actions.tolist(), strict=True):

@@ -77,7 +77,10 @@ class DeepTraining(Training):
         cleanup.callback(self.envs.close)
         self._prepare_torch(cores, cleanup)
         try:
-            self.envs.reset()
+            if earlier:
+                self.envs.preview()
+            else:
+                self.envs.reset()
         except BadInput:
             raise
         except Exception as error:
