@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -105,17 +106,20 @@ def choose_bfloat16(precision: str, network: str, device: torch.device) -> bool:
 def upload(data: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Through pinned memory, so that the host does not wait for the device's queue to drain."""
     tensor = torch.from_numpy(data) if isinstance(data, np.ndarray) else data
+    if tensor.device == device:
+        return tensor
     if device.type == "cuda" and not tensor.is_cuda:
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
-def write_rows(tensor: Tensor, first: int, rows: np.ndarray) -> None:
-    """`tensor[first:] = rows`. For a few rows on the host, NumPy is quicker."""
-    if tensor.is_cpu:
-        tensor.numpy()[first : first + len(rows)] = rows
-    else:
-        tensor[first : first + len(rows)] = upload(np.ascontiguousarray(rows), tensor.device)
+def row_writer(tensor: Tensor) -> Callable[[slice, np.ndarray], None]:
+    """A function for `tensor[rows] = values`. For a few rows on the host, NumPy is quicker."""
+
+    def write(rows: slice, values: np.ndarray) -> None:
+        tensor[rows] = upload(np.ascontiguousarray(values), tensor.device)
+
+    return tensor.numpy().__setitem__ if tensor.is_cpu else write
 
 
 def upload_observation(batch: np.ndarray, device: torch.device) -> Observation:

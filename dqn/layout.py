@@ -35,7 +35,7 @@ class Part:
     def numbers(self) -> int:
         return math.prod(self.input_shape)
 
-    @property
+    @cached_property
     def frame_shape(self) -> tuple[int, ...]:
         return (self.shape[0] // self.stack, *self.shape[1:])
 
@@ -58,7 +58,7 @@ class Layout:
     def single(cls, part: Part, actions: int) -> "Layout":
         return cls({WHOLE: part}, actions)
 
-    @property
+    @cached_property
     def masked(self) -> bool:
         return MASK in self.parts and self.parts[MASK].kind == "mask"
 

@@ -22,9 +22,7 @@ class Actor:
         return Choice(observation, layout.actions, step, epsilon, self.rng, self.q_values, mask)
 
     def q_values(self, observation: np.ndarray) -> np.ndarray:
-        return (
-            self.forward(upload_observation(observation, self._device)).to("cpu", copy=True).numpy()
-        )
+        return self.forward(upload_observation(observation, self._device)).cpu().numpy().copy()
 
     @torch.no_grad()
     def forward(self, observation: Observation) -> Tensor:

@@ -77,7 +77,7 @@ def _legal_action_at(fractions: np.ndarray, choice: Choice) -> np.ndarray:
 
 
 def _or_greedy(explore: np.ndarray, random: np.ndarray, choice: Choice) -> np.ndarray:
-    return random if explore.all() else np.where(explore, random, choice.q.argmax(1))
+    return random if all(explore.tolist()) else np.where(explore, random, choice.q.argmax(1))
 
 
 def boltzmann(choice: Choice, *, temperature: Annotated[float, Field(gt=0)] = 1.0) -> np.ndarray:

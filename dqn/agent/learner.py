@@ -54,7 +54,8 @@ class Learner:
         if settings.weight_averaging:
             self.average = copy.deepcopy(online).requires_grad_(False)
         self.target_rule, self.loss, self.auxiliary = target_rule, loss, auxiliary
-        self.tau, self.augments = settings.tau, settings.augment
+        self.tau = settings.tau
+        self.augments = settings.augment
         self.largest_return = torch.full_like(online.reward_unit, torch.inf)  # that is believable
         self._loss_degree = 2 if settings.head == "scalar" else 1  # a quantile loss is linear
         parameters = dict(online.named_parameters())

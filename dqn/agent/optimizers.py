@@ -6,14 +6,15 @@ tenth of a small run, and they lack the Nature paper's RMSProp and Muon for conv
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from dqn.networks.layers import LARGE_MATRIX
 from dqn.settings import Agent
 
+WORTH_A_CALL = 2**14  # numbers; smaller gradients are joined for their norm
 BETAS = (0.9, 0.999)  # the decay of Adam's two moments
 
 
@@ -176,13 +177,13 @@ OPTIMIZERS: dict[str, type[Adam | RMSProp]] = {
 
 
 def norm(gradients: list[Tensor]) -> Tensor:
+    if not gradients[0].is_cpu:
+        return torch.nn.utils.get_total_norm(gradients, foreach=True)
     # On a CPU, a dot product is several times as fast as a norm.
-    large = [g.flatten() for g in gradients if g.is_cpu and g.numel() >= LARGE_MATRIX]
-    rest = [g for g in gradients if not g.is_cpu or g.numel() < LARGE_MATRIX]
-    total = torch.nn.utils.get_total_norm(rest, foreach=True)
-    for gradient in large:
-        total = total.hypot(gradient.dot(gradient).sqrt())
-    return total
+    pieces = [g.flatten() for g in gradients if g.numel() >= WORTH_A_CALL]
+    if small := [g.flatten() for g in gradients if g.numel() < WORTH_A_CALL]:
+        pieces.append(torch.cat(small))
+    return reduce(torch.add, (piece.dot(piece) for piece in pieces)).sqrt()
 
 
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ class Scaling:
         """After the replay has stored a step of every environment."""
         if self._follows_inputs:
             self._refit_inputs()
-        if (largest := float(np.abs(reward).max())) > self._largest_reward:
+        if (largest := max(map(abs, reward.tolist()))) > self._largest_reward:
             self._set_largest_reward(largest)
         if largest > 0 and is_learning:
             self._fit_unit()

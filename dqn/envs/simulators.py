@@ -79,7 +79,7 @@ class Simulators:
 
     def step(self, actions: list[int]) -> Step:
         count, frame = len(actions), self._encoder.frame
-        terminal, ended = np.zeros((2, count), bool)
+        terminal, ended = np.zeros(count, bool), np.zeros(count, bool)
         step = Step(frame.zeros(count), np.zeros(count), terminal, ended, frame.zeros(count), [])
         frames, rewards = step.observation, step.reward
         for index, (env, action) in enumerate(zip(self.envs, actions, strict=True)):

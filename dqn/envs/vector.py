@@ -25,13 +25,15 @@ class Step(NamedTuple):
 
     def check_finite(self, when: str) -> None:
         """Stored, a NaN could lie unsampled until it had spoilt every checkpoint."""
-        seen = {"reward": self.reward}
+        seen, has_ended = {"reward": self.reward}, np.count_nonzero(self.ended)
         for name in self.observation.dtype.names or [...]:
             if (part := self.observation[name]).dtype.kind == "f":
                 label = "observation" if name is ... else f"observation ({name})"
-                seen |= {label: part, f"last {label}": self.final[name][self.ended]}
+                seen[label] = part
+                if has_ended:
+                    seen[f"last {label}"] = self.final[name][self.ended]
         for name, values in seen.items():
-            if not np.isfinite(values).all():
+            if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than `all`
                 raise FloatingPointError(f"The environment's {name} was not finite {when}.")
 
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LARGE_MATRIX = 2**18  # weights
+FEW_INPUTS = 16
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -17,6 +18,11 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class Dense(nn.Linear):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        if inputs < FEW_INPUTS:  # column by column, a CPU computes its gradient four times as fast
+            self.weight.data = self.weight.data.T.contiguous().T
+
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)

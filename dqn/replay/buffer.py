@@ -9,6 +9,7 @@ after the ring. There are few of those, and more are made if they run out.
 import math
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor
 
 from dqn.batch import Batch, Observation
-from dqn.device import write_rows
+from dqn.device import row_writer
 from dqn.layout import Layout
 from dqn.replay.priorities import Priorities
 from dqn.replay.stores import FrameStore
@@ -40,11 +41,11 @@ class Ring:
     capacity: int
     envs: int
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return math.ceil(self.capacity / self.envs)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.rows * self.envs
 
@@ -85,8 +86,9 @@ class ReplayBuffer:
             name: torch.empty(ring.size, dtype=dtype, device=device)
             for name, dtype in columns.items()
         }
-        self._first = torch.zeros((), dtype=torch.int64, device=device)
-        self._count = torch.zeros((), dtype=torch.int64, device=device)
+        self._writers = {name: row_writer(column) for name, column in self._data.items()}
+        span = torch.zeros(2, dtype=torch.int64, device=device)  # of the sampleable transitions
+        (self._first, self._count), self._write_span = span, row_writer(span)
         self._ahead = torch.arange(n_step, device=device)
         self._back = torch.arange(layout.stack - 1, -1, -1, device=device)
         self._powers = (gamma ** torch.arange(n_step + 1, dtype=torch.float64)).float().to(device)
@@ -131,11 +133,13 @@ class ReplayBuffer:
         successor = ring.start(row + 1) + self._envs
         values: list[np.ndarray] = [action, reward, terminal * TERMINAL, self._age, successor]
         values += [] if greedy is None else [greedy]
-        for column, value in zip(self._data.values(), values, strict=True):
-            write_rows(column, start, value)
+        slots = slice(start, start + ring.envs)
+        for write, value in zip(self._writers.values(), values, strict=True):
+            write(slots, value)
         self.written += 1
-        self._age = np.minimum(self._age + 1, self._layout.stack - 1)
-        if ended.any():
+        if self._layout.stack > 1:
+            self._age = np.minimum(self._age + 1, self._layout.stack - 1)
+        if np.count_nonzero(ended):
             self._end_episodes(ended, terminal, final)
         self._publish(before)
 
@@ -143,7 +147,7 @@ class ReplayBuffer:
         """Store the first half of the next step, which completes the newest transitions."""
         start = self.ring.start(self.written)
         self._write(start, observation)
-        write_rows(self._data["action"], start, action)
+        self._writers["action"](slice(start, start + len(action)), action)
 
     def _end_episodes(self, ended: np.ndarray, terminal: np.ndarray, final: np.ndarray) -> None:
         """The newest step was the last of these episodes."""
@@ -185,8 +189,7 @@ class ReplayBuffer:
     def _publish(self, before: range) -> None:
         """Tell the sampler, which reads only tensors, which rows have come and gone."""
         now = self.sampleable_rows
-        self._first.fill_(now.start * self.ring.envs)
-        self._count.fill_(len(self))
+        self._write_span(slice(2), np.array([now.start * self.ring.envs, len(self)]))
         if self.priorities is not None:
             if now.start > before.start:
                 self.priorities.remove(self._slots(before.start, now.start))

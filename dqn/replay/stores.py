@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.device import upload, write_rows
+from dqn.device import row_writer, upload
 from dqn.layout import Part
 
 
@@ -50,15 +50,17 @@ class RawStore:
         dtype = getattr(torch, self._part.dtype)
         shape = (slots, *self._part.frame_shape)
         self._frames = torch.empty(shape, dtype=dtype, device=self.device)
+        self._write = row_writer(self._frames)
 
     def write(self, first: int, frames: np.ndarray) -> None:
-        write_rows(self._frames, first, frames)
+        self._write(slice(first, first + len(frames)), frames)
 
     def read(self, slots: Tensor) -> Tensor:
         return self._frames.index_select(0, slots.view(-1)).unflatten(0, slots.shape)
 
     def grow(self, slots: int) -> None:
         """By way of the host, because a GPU may have no room for both sizes at once."""
+        del self._write
         self._frames = kept = self._frames.cpu()
         self._allocate(slots)
         self._frames[: len(kept)] = kept

@@ -44,12 +44,13 @@ class Captured(Shortcut):
         self._device, self._record, self._version = device, record, version
         self._inputs: list[Any] = []
         self._static: list[Tensor] = []  # the tensors in those
+        self._shapes: list[torch.Size] = []
         self._recording: Recording | None = None
         self._recorded_version = version()
 
     def __call__(self, *inputs: Any) -> Tensor:
         given = tensors_in(*inputs)
-        if any(a.shape != b.shape for a, b in zip(self._static, given, strict=False)):
+        if self._shapes and self._shapes != [tensor.shape for tensor in given]:
             return self._function(*inputs)
         if self._recorded_version != (version := self._version()):
             self._recorded_version, self._recording, self.checked = version, None, False
@@ -57,10 +58,10 @@ class Captured(Shortcut):
             self._check(inputs)
         if self._recording is None or not self.active:
             return self._function(*inputs)
-        return self._replay(self._recording, inputs)
+        return self._replay(self._recording, given)
 
-    def _replay(self, recording: Recording, inputs: tuple[Any, ...]) -> Tensor:
-        for static, tensor in zip(self._static, tensors_in(*inputs), strict=True):
+    def _replay(self, recording: Recording, given: list[Tensor]) -> Tensor:
+        for static, tensor in zip(self._static, given, strict=True):
             static.copy_(tensor)
         recording.replay()
         return recording.output
@@ -79,9 +80,10 @@ class Captured(Shortcut):
             if recording is None:
                 self._inputs = [each_tensor(torch.clone, nest) for nest in inputs]
                 self._static = tensors_in(*self._inputs)
+                self._shapes = [tensor.shape for tensor in self._static]
                 recording = self._record(lambda: self._function(*self._inputs))
             rewind()
-            found = (self._replay(recording, inputs), *self._state)
+            found = (self._replay(recording, tensors_in(*inputs)), *self._state)
             if all(map(_close, found, expected)):
                 self._recording, self.checked = recording, True
             else:

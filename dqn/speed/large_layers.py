@@ -6,10 +6,12 @@
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from dqn import machine
 from dqn.agent.network import QNetwork
@@ -20,8 +22,10 @@ from dqn.speed.shortcut import Shortcut, agree
 
 FEWEST_WEIGHTS = 2**14
 FEWEST_PRODUCTS = 2**21  # in a pass; fewer do not pay for the call
+FEW_ROWS = 32
 
 
+@cache
 def prefers_onednn() -> bool:
     is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return (
@@ -81,20 +85,20 @@ class LargeLayers(Shortcut):
 
     def _layer(self, layer: Dense, input: Tensor, noise: bool) -> Tensor:
         rows = input.flatten(0, -2)
-        bias: Tensor = layer.bias
-        output = self._product(rows, layer.weight)
+        output = self._product(rows, layer.weight, layer.bias)
         if noise and isinstance(layer, NoisyDense):
             e_in, e_out = layer.draw_noise()
-            output = output + self._product(rows * e_in, layer.weight_sigma) * e_out
-            bias = bias.addcmul(layer.bias_sigma, e_out)
-        return (output + bias).to(self._dtype).unflatten(0, input.shape[:-1])
+            spread = self._product(rows * e_in, layer.weight_sigma, layer.bias_sigma)
+            output = output.addcmul(spread, e_out).to(self._dtype)
+        # Autograd would copy a view's gradient for the ReLU that changes it.
+        return output if input.ndim == 2 else output.unflatten(0, input.shape[:-1])
 
-    def _product(self, rows: Tensor, weight: Tensor) -> Tensor:
+    def _product(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         version, cast = self._casts.get(id(weight), (None, weight))
         if version != weight._version and self._dtype != weight.dtype:
             cast = weight.detach().to(self._dtype)
             self._casts[id(weight)] = weight._version, cast
-        return _Product.apply(rows.to(self._dtype), weight, cast)
+        return _Product.apply(rows.to(self._dtype), weight, bias.to(self._dtype), cast)
 
     @torch.enable_grad()
     def _check(self, layer: Dense, input: Tensor, noise: bool) -> None:
@@ -120,26 +124,35 @@ class LargeLayers(Shortcut):
 
 
 class _Product(torch.autograd.Function):
-    """x Wᵀ, computed with `cast`, a copy of W that has the type of x."""
+    """x Wᵀ + b, computed with `cast`, a copy of W that has the type of x."""
 
     @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, cast: Tensor) -> Tensor:
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor, cast: Tensor) -> Tensor:
         context.save_for_backward(rows, cast)
-        is_narrow = len(cast) >= 8 * len(rows)  # then W is quicker as the left factor
-        return _times(cast, rows).T.contiguous() if is_narrow else _times(rows, cast)
+        if len(cast) >= 8 * len(rows):  # then W is quicker as the left factor
+            return _times(cast, rows).T.clone(memory_format=torch.contiguous_format).add_(bias)
+        return _times(rows, cast, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        (rows, cast), (for_rows, for_weight, _) = context.saved_tensors, context.needs_input_grad
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, cast), (for_rows, for_weight, _, _) = context.saved_tensors, context.needs_input_grad
         return (
             _times(gradient, cast.T) if for_rows else None,
-            _times(gradient.T, rows.T).float() if for_weight else None,
+            _weight_gradient(gradient, rows) if for_weight else None,
+            gradient.sum(0),
             None,
         )
 
 
-def _times(left: Tensor, right: Tensor) -> Tensor:
-    """left rightᵀ. In bfloat16, PyTorch chooses oneDNN by itself."""
+def _weight_gradient(gradient: Tensor, rows: Tensor) -> Tensor:
+    """Of few rows, it takes longer to cast than to compute in float32."""
+    if len(rows) <= FEW_ROWS and prefers_onednn():
+        gradient, rows = gradient.float(), rows.float()
+    return _times(gradient.T, rows.T).float()
+
+
+def _times(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left rightᵀ + bias. In bfloat16, PyTorch chooses oneDNN by itself."""
     if left.dtype == torch.bfloat16:
-        return left @ right.T
-    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+        return F.linear(left, right, bias)
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")

@@ -4,6 +4,7 @@ A small network spends most of its time in Python, in autograd and in making vie
 has none of those.
 """
 
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -16,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dqn.speed.capture import NotWorthRecording, Recording
+from dqn.speed.tape_passes import Kernel, shorten
 
 MOST_BYTES = 2**25  # of buffers; a larger function is bound by arithmetic and memory
 aten = torch.ops.aten
@@ -27,13 +29,19 @@ def record_tape(call: Callable[[], Tensor], most_bytes: float = MOST_BYTES) -> R
     with _Tape(most_bytes) as tape:
         output = call()
 
-    with torch.inference_mode():
-        kernels = list(map(_quickest, tape.kernels))
+    visible = {tensor.untyped_storage() for made in tape.made if (tensor := made()) is not None}
+    kernels = []
+    for recorded in shorten(tape.kernels, visible):
+        with torch.inference_mode():
+            kernels.append(_again(recorded))
+            # `_again` tries each kernel, so those before it must have left its inputs.
+            if not recorded.changed:
+                kernels[-1]()
 
-    @torch.inference_mode()
     def replay() -> None:
-        for kernel in kernels:
-            kernel()
+        with torch._C._InferenceMode(True):
+            for kernel in kernels:
+                kernel()
 
     return Recording(replay, output)
 
@@ -41,7 +49,8 @@ def record_tape(call: Callable[[], Tensor], most_bytes: float = MOST_BYTES) -> R
 class _Tape(TorchDispatchMode):
     def __init__(self, most_bytes: float) -> None:
         super().__init__()
-        self.kernels: list[Callable[[], object]] = []
+        self.kernels: list[Kernel] = []
+        self.made: list[weakref.ref[Tensor]] = []  # any that is still alive may be read later
         self._bytes, self._most_bytes = 0, most_bytes
 
     @classmethod
@@ -53,11 +62,12 @@ class _Tape(TorchDispatchMode):
             raise RuntimeError(f"{op} depends on a tensor's values")
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
+        self.made += [weakref.ref(leaf) for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
         # A view follows its base by itself.
         if not (op.is_view or op is aten._unsafe_view.default or torch.Tag.inplace_view in op.tags):
             # Aliases keep their shape, whatever happens later to the tensors that they show.
             frozen = tree_map_only(Tensor, Tensor.detach, (args, kwargs, tree_leaves(result)))
-            self.kernels.append(_again(op, *frozen))
+            self.kernels.append(Kernel(op, *frozen))
             if not op._schema.is_mutable:
                 self._bytes += sum(tensor.nbytes for tensor in frozen[2] if tensor is not None)
             if self._bytes > self._most_bytes:
@@ -65,49 +75,61 @@ class _Tape(TorchDispatchMode):
         return result
 
 
-def _again(op: OpOverload, args: Any, kwargs: Any, results: list[Any]) -> Callable[[], object]:
-    """A call that repeats `op`, and leaves its results where they are now."""
+def _again(kernel: Kernel) -> Callable[[], object]:
+    """A call that repeats the kernel, and leaves its results where they are now."""
+    op, args, kwargs, results = kernel.op, kernel.args, kernel.kwargs, kernel.results
     if op in _ARITHMETIC and args[0].dtype == torch.float32 and isinstance(args[1], int | float):
         args = (args[0], torch.tensor(args[1], dtype=torch.float32), *args[2:])  # once, not always
+    if op is aten._foreach_add_.Scalar and (vector := _joined(args[0])) is not None:
+        return partial(vector.add_, args[1])
     if op._schema.is_mutable:
-        return partial(op, *args, **kwargs)
+        return _quickest(op, args, kwargs)
     if op is aten._to_copy.default:
         return partial(results[0].copy_, args[0])
     if op is aten.new_zeros.default:
         return results[0].zero_
-    if op is aten.ones_like.default:
-        return partial(results[0].fill_, 1)
     if op is aten.rand.default:
         return results[0].uniform_
     if (variant := _out_variant(op)) and len(results) == 1:
-        out = {variant._schema.arguments[-1].name: results[0]}
-        return partial(variant, *args, **kwargs, **out)
+        return _quickest(variant, args, kwargs | {variant._schema.arguments[-1].name: results[0]})
+    call, takers = _quickest(op, args, kwargs), list(map(_taker, results))
 
-    def call_and_copy() -> None:
-        fresh = op._op(*args, **kwargs)
-        for old, new in zip(results, [fresh] if isinstance(fresh, Tensor) else fresh, strict=True):
-            if old is not None:
-                old.copy_(new)
+    def call_and_take() -> None:
+        fresh = call()
+        for take, new in zip(takers, [fresh] if isinstance(fresh, Tensor) else fresh, strict=True):
+            take(new)
 
-    return call_and_copy
+    return call_and_take
 
 
-def _quickest(kernel: Callable[[], object]) -> Callable[[], object]:
+def _joined(numbers: list[Tensor]) -> Tensor | None:
+    """One vector of scalars that lie side by side, as Adam's counts do."""
+    first = numbers[0]
+    places = [(n.untyped_storage(), n.storage_offset() - i, n.ndim) for i, n in enumerate(numbers)]
+    is_vector = {*places} == {(first.untyped_storage(), first.storage_offset(), 0)}
+    return first.as_strided([len(numbers)], [1]) if is_vector else None
+
+
+def _taker(old: Tensor | None) -> Callable[[Tensor], object]:
+    """Gives `old` the values of a new tensor like it. From PyTorch 2.12, that needs no copy."""
+    if old is None:
+        return lambda new: None
+    swap = getattr(old.untyped_storage(), "_swap_data_ptr_", None)
+    return (lambda new: swap(new.untyped_storage())) if swap else old.copy_
+
+
+def _quickest(op: OpOverload, args: Any, kwargs: Any) -> Callable[[], Any]:
     """`torch.NAME` and `Tensor.NAME` parse their arguments in half the time of `torch.ops`.
 
     Whether one of them takes these arguments is found by running it.
     """
-    if not (isinstance(kernel, partial) and isinstance(kernel.func, OpOverload)):
-        kernel()
-        return kernel
-    op, name = kernel.func, kernel.func.overloadpacket.__name__
-    owners = (torch._C._VariableFunctions, torch._C.TensorBase)
+    owners, name = (torch._C._VariableFunctions, torch._C.TensorBase), op.overloadpacket.__name__
     for binding in filter(None, (getattr(owner, name, None) for owner in owners)):
         with suppress(TypeError):
-            (direct := partial(binding, *kernel.args, **kernel.keywords))()
+            (direct := partial(binding, *args, **kwargs))()
             return direct
-    kernel()
-    return partial(op._op, *kernel.args, **kernel.keywords)
+    (boxed := partial(op._op, *args, **kwargs))()
+    return boxed
 
 
 @cache

@@ -24,15 +24,19 @@ def on_any_processor(monkeypatch):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.25)])
 @pytest.mark.parametrize("agent", ["agent=dqn", "agent=rainbow", "agent=iqn agent.tau=0.5"])
-def test_updates_follow_the_plain_ones(build, caplog, agent, precision, tolerance):
+def test_updates_follow_the_plain_ones(build, caplog, monkeypatch, agent, precision, tolerance):
+    products, times = [], large_layers._times
+    monkeypatch.setattr(large_layers, "_times", lambda *a: products.append(1) or times(*a))
+
     def moved(capture):
         training = build(f"{agent} {SMALL} precision={precision} capture={capture}")
         before = weights(training)
+        products.clear()
         return training, weights(until_updates(training, 8)) - before
 
     (_, wanted), (default, found) = moved(False), moved(True)
     assert "large dense layers" in default.machine["shortcuts"] and not caplog.text
-    assert 0 < torch.dist(found, wanted) < tolerance * wanted.norm()
+    assert products and torch.dist(found, wanted) < tolerance * wanted.norm()
 
 
 @pytest.mark.parametrize("switch", ["", "agent.tau=0.5"])
