@@ -77,7 +77,10 @@ class LargeLayers(Shortcut):
         try:
             return method(*arguments, **named)
         finally:
-            self._casts.clear()
+            self.forget_casts()
+
+    def forget_casts(self) -> None:
+        self._casts.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of the network is plain: no one would tell it that its weights have changed."""

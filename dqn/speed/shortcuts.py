@@ -10,10 +10,9 @@ from torch import Tensor
 from dqn.agent.replay_agent import ReplayAgent
 from dqn.agent.rollout_agent import RolloutAgent
 from dqn.batch import Batch
-from dqn.networks.torsos import network_name
 from dqn.replay.stores import RawStore
 from dqn.speed import cuda_graphs, large_layers, shared_target_pass, sparse_convolutions
-from dqn.speed.capture import Captured, Recorder
+from dqn.speed.capture import Captured, Recorder, Recording
 from dqn.speed.shortcut import Shortcut
 
 IN_UPDATE = ("network", "loss", "target", "auxiliary")
@@ -37,13 +36,15 @@ class Shortcuts:
         self.installed: list[Shortcut] = []
         self.recordings: dict[int, Captured] = {}  # of the update, by its group or batch size
         self._usual: list[Captured] = []
-        record = record or _recorder(agent)
-        if record is None and "network" not in own:
+        self._large: list[large_layers.LargeLayers] = []
+        # Its products are MKL's, so it loses to plain convolutions where oneDNN is much faster.
+        is_sparse = agent.device.type == "cpu" and not large_layers.prefers_onednn()
+        if record is None and is_sparse and "network" not in own:
             self._add_sparse_convolutions()
+        if record is None and not self.installed:  # the work of sparse convolutions varies
+            record = _recorder(agent, own)
         is_built_in = not {"network", "target", "auxiliary"} & {*own}  # all that calls a network
-        # A recording would miss the casts that are made only now and then.
-        is_recast = record is not None and agent.learner.online.uses_bfloat16
-        if agent.device.type == "cpu" and is_built_in and not is_recast:
+        if agent.device.type == "cpu" and is_built_in:
             self._add_large_layers()
         if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and is_built_in:
             shared = shared_target_pass.SharedTargetPass(agent)
@@ -103,6 +104,7 @@ class Shortcuts:
                         method = partial(large.then_forget_casts, getattr(owner, name))
                         self._replace(owner, name, method)
                 self.installed.append(large)
+                self._large.append(large)
 
     def _record_groups(self, agent: ReplayAgent, record: Recorder, state: list[Tensor]) -> None:
         stores, update_in_turn = agent.replay.stores.values(), agent.update_in_turn
@@ -140,7 +142,13 @@ class Shortcuts:
     def _call(self, recording: Captured, *inputs: Tensor | Batch) -> Tensor:
         if recording.active and vars(self._agent.learner) != self._parts:
             recording.step_aside("a part of the learner has been replaced")
-        return recording(*inputs)
+        result = recording(*inputs)
+        self._forget_casts()
+        return result
+
+    def _forget_casts(self) -> None:
+        for large in self._large:
+            large.forget_casts()
 
     def _capture(
         self, what: str, function: Callable[..., Tensor], state: list[Tensor], record: Recorder
@@ -150,16 +158,22 @@ class Shortcuts:
         def version() -> object:  # a store that has grown lies at another address
             return replay.slots, cuda_graphs.generator_replacements
 
-        captured = Captured(f"recorded {what}", function, state, device, record, version)
+        def record_with_casts(call: Callable[[], Tensor]) -> Recording:
+            self._forget_casts()  # or each replay would use the casts of today's weights
+            try:
+                return record(call)
+            finally:
+                self._forget_casts()
+
+        captured = Captured(f"recorded {what}", function, state, device, record_with_casts, version)
         self.installed.append(captured)
         return captured
 
 
-def _recorder(agent: ReplayAgent | RolloutAgent) -> Recorder | None:
+def _recorder(agent: ReplayAgent | RolloutAgent, own: Collection[str]) -> Recorder | None:
     if agent.device.type == "cuda":
         return cuda_graphs.record_cuda_graph
-    # On a CPU, larger convolutions are bound by arithmetic, and a recording would gain nothing.
-    if network_name(agent.settings, agent.learner.online.layout) in ("mlp", "grid"):
+    if "network" not in own:
         with suppress(ImportError, AttributeError):  # it rests on private parts of PyTorch
             from dqn.speed.tape import record_tape
 

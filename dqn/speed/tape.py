@@ -1,7 +1,7 @@
 """The CPU's counterpart of a CUDA graph: a function's kernels, replayed into the same buffers.
 
-A small network spends most of its time in Python, in autograd and in making views. A replay
-has none of those.
+A small network spends most of its time in Python, in autograd and in making views, and a large one
+leaves its other threads idle meanwhile. A replay has none of those.
 """
 
 import weakref
@@ -19,7 +19,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from dqn.speed.capture import NotWorthRecording, Recording
 from dqn.speed.tape_passes import Kernel, shorten
 
-MOST_BYTES = 2**25  # of buffers; a larger function is bound by arithmetic and memory
+MOST_BYTES = (
+    2**29
+)  # of buffers while recording; a larger function is bound by arithmetic and memory
 aten = torch.ops.aten
 _ARITHMETIC = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -139,7 +141,8 @@ def _out_variant(op: OpOverload) -> OpOverload | None:
         variant = getattr(op.overloadpacket, name)
         *given, last = variant._schema.arguments or [None]
         writes_one = last is not None and last.is_out and str(last.type) == "Tensor"
-        if writes_one and _signature(given) == _signature(op._schema.arguments):
+        is_direct = torch.Tag.generated not in variant.tags  # a generated one copies its result
+        if writes_one and is_direct and _signature(given) == _signature(op._schema.arguments):
             return variant
     return None
 
