@@ -6,6 +6,7 @@ meets all alike, and only one runs at a time. All use the GPU if there is one.
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import time
 from functools import partial
@@ -13,6 +14,7 @@ from functools import partial
 import peer_pqn
 import psutil
 from harness import hardware
+from installs import require
 from peer_systems import ENVS, Work, dqn_lab, stable_baselines3, tianshou
 
 OURS = {"dqn-lab, float32": dqn_lab, "dqn-lab, defaults": partial(dqn_lab, defaults=True)}
@@ -58,6 +60,7 @@ class Turns:
 
 
 def serve(name, work, pipe):
+    del os.environ["GOMP_SPINCOUNT"]  # dqn-lab sets its own, and the peers keep their default
     (PQN if work.agent == "pqn" else SYSTEMS)[name](work, Turns(pipe, work.every).tick)
 
 
@@ -109,6 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=1.5, help="of a turn")
     args = parser.parse_args()
+    require('-e ".[peers]"', "stable_baselines3", "sbx", "tianshou", "envpool", "cv2")
     works = {
         "atari": Work(args.game),
         "rainbow": Work(args.game, agent="rainbow"),

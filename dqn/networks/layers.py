@@ -70,7 +70,9 @@ class Conv(nn.Conv2d):
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight if self.scale == 1 else self.weight * self.scale
+        return self.convolve(input, self.weight if self.scale == 1 else self.weight * self.scale)
+
+    def convolve(self, input: Tensor, weight: Tensor) -> Tensor:
         return F.conv2d(input, weight, self.bias, self.stride, self.padding)
 
 
@@ -94,7 +96,7 @@ class SpectralConv(Conv):
             if self.training:
                 self.u.copy_(u)
         largest = (u[:, None] * matrix * v).sum()
-        return F.conv2d(input, self.weight / largest, self.bias, padding=1)
+        return self.convolve(input, self.weight / largest)
 
 
 class FeatureMapNorm(nn.LayerNorm):

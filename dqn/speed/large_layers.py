@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from dqn.agent.network import QNetwork
 from dqn.agent.values import Values
 from dqn.batch import Observation
 from dqn.networks.layers import Dense, NoisyDense
-from dqn.speed.shortcut import Shortcut, agree
+from dqn.speed.shortcut import LayerShortcut
 
 FEWEST_WEIGHTS = 2**14
 FEWEST_PRODUCTS = 2**21  # in a pass; fewer do not pay for the call
@@ -42,18 +42,14 @@ def layers_of(network: QNetwork) -> list[Dense]:
     return [layer for layer in dense if layer.weight.numel() >= FEWEST_WEIGHTS]
 
 
-class LargeLayers(Shortcut):
+class LargeLayers(LayerShortcut):
     """Wraps a network's `forward`, and that of its large layers. The policy's passes stay plain."""
 
     def __init__(self, network: QNetwork) -> None:
-        super().__init__("large dense layers")
+        super().__init__("large dense layers", tolerance=0.05 if network.uses_bfloat16 else 1e-4)
         self._forward, self._is_policy = network.forward, False
         self._dtype = torch.bfloat16 if network.uses_bfloat16 else torch.float32
         self._casts: dict[int, tuple[int, Tensor]] = {}  # by a weight's id: its version and cast
-        self._agreed: set[Dense] = set()
-
-    def check_again(self) -> None:
-        self._agreed.clear()
 
     def forward(self, observation: Observation, deterministic: bool = False) -> Values:
         self._is_policy = deterministic
@@ -65,12 +61,10 @@ class LargeLayers(Shortcut):
     def layer_forward(self, layer: Dense, input: Tensor, noise: bool = False) -> Tensor:
         is_small = input.numel() * layer.out_features < FEWEST_PRODUCTS
         is_in_its_type = (self._dtype == torch.bfloat16) == torch.is_autocast_enabled("cpu")
-        applies = is_in_its_type and not (self._is_policy or is_small)
-        if applies and self.active and layer not in self._agreed:
-            self._check(layer, input, noise)
-        if applies and self.active:
-            return self._layer(layer, input, noise)
-        return type(layer).forward(layer, input, noise)
+        plain = partial(type(layer).forward, layer, noise=noise)
+        if self._is_policy or is_small or not is_in_its_type:
+            return plain(input)
+        return self.checked_call(layer, partial(self._layer, layer, noise=noise), plain, input)
 
     def then_forget_casts(self, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         """A fused optimiser changes weights without raising their version."""
@@ -102,28 +96,6 @@ class LargeLayers(Shortcut):
             cast = weight.detach().to(self._dtype)
             self._casts[id(weight)] = weight._version, cast
         return _Product.apply(rows.to(self._dtype), weight, bias.to(self._dtype), cast)
-
-    @torch.enable_grad()
-    def _check(self, layer: Dense, input: Tensor, noise: bool) -> None:
-        input = input.detach().requires_grad_()
-        trained = [input, *(p for p in layer.parameters() if p.requires_grad)]
-
-        def with_gradients(forward: Callable[[], Tensor]) -> list[Tensor]:
-            with torch.random.fork_rng(devices=[]):
-                output = forward()
-            loss = output.float().square().sum()
-            return [output, *torch.autograd.grad(loss, trained, materialize_grads=True)]
-
-        wanted = with_gradients(lambda: type(layer).forward(layer, input, noise))
-        try:
-            found = with_gradients(lambda: self._layer(layer, input, noise))
-        except RuntimeError as error:  # if PyTorch's insides change
-            return self.step_aside(str(error).partition("\n")[0].removesuffix("."))
-        tolerance = 0.05 if self._dtype == torch.bfloat16 else 1e-4
-        if all(agree(a, b, tolerance) for a, b in zip(found, wanted, strict=True)):
-            self._agreed.add(layer)
-        else:
-            self.step_aside()
 
 
 class _Product(torch.autograd.Function):

@@ -1,11 +1,14 @@
 """What all shortcuts share: a check against the plain path, and a way to step aside."""
 
 import logging
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 logger = logging.getLogger(__name__)
+
+Pass = Callable[..., Tensor]
 
 
 class Shortcut:
@@ -23,6 +26,43 @@ class Shortcut:
     def step_aside(self, reason: str = "its result differs from the plain code's") -> None:
         self.active = False
         logger.warning("Not using %s: %s. The plain code runs instead.", self.name, reason)
+
+
+class LayerShortcut(Shortcut):
+    """Wraps a method of several layers, and checks each one's output and gradients."""
+
+    def __init__(self, name: str, tolerance: float) -> None:
+        super().__init__(name)
+        self._tolerance = tolerance
+        self._agreed: set[nn.Module] = set()
+
+    def check_again(self) -> None:
+        self._agreed.clear()
+
+    def checked_call(self, layer: nn.Module, quick: Pass, plain: Pass, *inputs: Tensor) -> Tensor:
+        if self.active and layer not in self._agreed:
+            self._check(layer, quick, plain, [input.detach().requires_grad_() for input in inputs])
+        return (quick if self.active else plain)(*inputs)
+
+    @torch.enable_grad()
+    def _check(self, layer: nn.Module, quick: Pass, plain: Pass, inputs: list[Tensor]) -> None:
+        trained = [*inputs, *(p for p in layer.parameters() if p.requires_grad)]
+
+        def with_gradients(forward: Pass) -> list[Tensor]:
+            with torch.random.fork_rng(devices=[]):
+                output = forward(*inputs)
+            loss = output.float().square().sum()
+            return [output, *torch.autograd.grad(loss, trained, materialize_grads=True)]
+
+        wanted = with_gradients(plain)
+        try:
+            found = with_gradients(quick)
+        except RuntimeError as error:  # if PyTorch's insides change
+            return self.step_aside(str(error).partition("\n")[0].removesuffix("."))
+        if all(agree(a, b, self._tolerance) for a, b in zip(found, wanted, strict=True)):
+            self._agreed.add(layer)
+        else:
+            self.step_aside()
 
 
 def agree(found: Tensor, wanted: Tensor, tolerance: float) -> bool:

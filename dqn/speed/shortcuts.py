@@ -11,7 +11,13 @@ from dqn.agent.replay_agent import ReplayAgent
 from dqn.agent.rollout_agent import RolloutAgent
 from dqn.batch import Batch
 from dqn.replay.stores import RawStore
-from dqn.speed import cuda_graphs, large_layers, shared_target_pass, sparse_convolutions
+from dqn.speed import (
+    convolution_gradients,
+    cuda_graphs,
+    large_layers,
+    shared_target_pass,
+    sparse_convolutions,
+)
 from dqn.speed.capture import Captured, Recorder, Recording
 from dqn.speed.shortcut import Shortcut
 
@@ -46,6 +52,8 @@ class Shortcuts:
         is_built_in = not {"network", "target", "auxiliary"} & {*own}  # all that calls a network
         if agent.device.type == "cpu" and is_built_in:
             self._add_large_layers()
+        if agent.device.type == "cpu" and "network" not in own:
+            self._add_convolution_gradients()
         if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and is_built_in:
             shared = shared_target_pass.SharedTargetPass(agent)
             self._replace(agent, "update_in_turn", shared.update_in_turn)
@@ -89,6 +97,13 @@ class Shortcuts:
                 sparse = sparse_convolutions.SparseConvolutions(network)
                 self._replace(network, "features", sparse)
                 self.installed.append(sparse)
+
+    def _add_convolution_gradients(self) -> None:
+        if layers := convolution_gradients.layers_of(self._agent.learner.online):
+            gradients = convolution_gradients.ConvolutionGradients()
+            for layer in layers:
+                self._replace(layer, "convolve", partial(gradients.convolve, layer))
+            self.installed.append(gradients)
 
     def _add_large_layers(self) -> None:
         learner = self._agent.learner

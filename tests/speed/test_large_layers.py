@@ -60,7 +60,7 @@ def test_no_cast_outlives_its_weights_and_the_policy_stays_plain(build, switch):
 
 def test_an_edited_layer_makes_it_step_aside(build, caplog, monkeypatch):
     plain = NoisyDense.forward
-    monkeypatch.setattr(NoisyDense, "forward", lambda *arguments: plain(*arguments) * 1.01)
+    monkeypatch.setattr(NoisyDense, "forward", lambda *a, **named: plain(*a, **named) * 1.01)
     until_updates(build(f"agent=rainbow {SMALL} precision=float32"), 1)
     assert "Not using large dense layers" in caplog.text
 

@@ -25,6 +25,7 @@ CARTPOLE = "env=CartPole-v1 agent.learning_starts=320"
             f"{PONG} agent=fast num_envs=4 agent.train_every=2",
             "sparse convolutions, a shared target pass",
         ),
+        (PONG, "a shared target pass, recorded acting, recorded updates"),
         (CARTPOLE, "recorded acting, recorded updates"),
         (f"{CARTPOLE} agent=dqn", "a shared target pass, recorded acting, recorded updates"),
         (f"{CARTPOLE} agent=per", "a shared target pass, recorded acting, recorded updates"),
@@ -32,14 +33,16 @@ CARTPOLE = "env=CartPole-v1 agent.learning_starts=320"
         (f"{CARTPOLE} agent=rainbow", "recorded acting, recorded updates"),
     ],
 )
-def test_20_updates_agree_at_the_real_batch_size(build, caplog, overrides, shortcuts):
+def test_20_updates_agree_at_the_real_batch_size(build, caplog, monkeypatch, overrides, shortcuts):
+    monkeypatch.setattr("dqn.speed.large_layers.prefers_onednn", lambda: "sparse" not in shortcuts)
+
     def moved(capture):
         training = build(f"{overrides} precision=float32 capture={capture}")
         before = weights(training)
         return training, weights(until_updates(training, 20)) - before
 
     (plain, wanted), (default, found) = moved(False), moved(True)
-    found_shortcuts = default.machine["shortcuts"].replace("large dense layers, ", "")  # if AMD
+    found_shortcuts = default.machine["shortcuts"].replace("large dense layers, ", "")
     assert (plain.machine["shortcuts"], found_shortcuts) == ("none", shortcuts)
     assert not caplog.text
     assert default.metrics()["train/loss"] == pytest.approx(plain.metrics()["train/loss"], 1e-3)
@@ -108,6 +111,7 @@ def test_an_edit_that_no_shortcut_can_see_makes_it_step_aside(package):
         "self.inputs(observation.roll(3 * self.training, -1), dtype)",  # only while learning
     )
     edit(package / "agent/learner.py", "self.tau = settings.tau", "self.tau = 1e-6")
+    edit(package / "speed/large_layers.py", '"AMD" in', '"no maker" in')  # so that it is sparse
     ((distance, _),), said = compare(f"{SMALL_PONG} agent=double")
     assert distance < 1e-4
     assert "Not using sparse convolutions" in said and "Not using a shared target pass" in said

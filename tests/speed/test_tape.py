@@ -5,6 +5,9 @@ from functools import partial
 
 import pytest
 import torch
+from host_reads import Operations
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from switches import SWITCHES, TINY
 from training import assert_same_state, until_step, until_updates
 
@@ -61,3 +64,57 @@ def test_a_pytorch_without_the_tapes_private_parts_costs_only_speed(build, monke
     monkeypatch.setitem(sys.modules, "dqn.speed.tape", None)
     training = until_updates(build(f"env=CartPole-v1 {TINY}"), 2)
     assert (training.updates, training.machine["shortcuts"]) == (2, "none")
+
+
+OPERATIONS = [
+    lambda a, b: a + b,
+    lambda a, b: a * 0.5,
+    lambda a, b: a.T @ b / 9,
+    lambda a, b: a.add_(b.clone()),
+    lambda a, b: a[1].zero_().expand(3, 3).clone(),
+    lambda a, b: a.T,
+    lambda a, b: torch.ones_like(a),
+    lambda a, b: torch.rand(3, 3) - a,
+    lambda a, b: torch.nn.functional.layer_norm(a, [3]),
+    lambda a, b: b.gather(1, a.argsort(1)),
+]
+STEPS = st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 99), st.integers(0, 99))
+
+
+@settings(max_examples=150)
+@given(st.lists(STEPS, min_size=1, max_size=14), st.integers(0, 99))
+def test_a_shortened_tape_does_what_any_program_does(program, kept):
+    """With repeats, unused results, constants, views, changes in place, and a value put aside."""
+
+    def three_calls(make):
+        state, aside = torch.arange(9.0).view(3, 3), []
+
+        def call():
+            values = [state, torch.arange(9.0).view(3, 3) * 2]
+            for operation, a, b in program + program[:4]:
+                values.append(operation(values[a % len(values)], values[b % len(values)]))
+            aside[:] = [values[kept % len(values)]]
+            return values[-1] + values[-3]
+
+        run = make(call)
+        state.copy_(torch.randn(3, 3, generator=torch.manual_seed(0)))
+        return torch.stack([torch.stack([run(), state, *aside]) for _ in range(3)])
+
+    def replayed(call):
+        recording = tape.record_tape(call)
+        return lambda: recording.replay() or recording.output
+
+    wanted = three_calls(lambda call: call)
+    torch.testing.assert_close(three_calls(replayed), wanted, rtol=0, atol=0, equal_nan=True)
+
+
+def test_repeated_unused_and_constant_kernels_are_left_out():
+    def call():
+        x.exp()
+        return x.sin() * x.sin() + torch.arange(4.0).cos()
+
+    x = torch.ones(4)
+    replay = tape.record_tape(call).replay
+    with Operations() as operations:
+        replay()
+    assert operations.calls == ["sin", "mul", "add"]

@@ -13,10 +13,10 @@ UNSAFE = {"cumsum", "adaptive_max_pool2d_backward", "index_add", "put", "multino
 class Operations(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.names = set()
+        self.calls = []
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.names.add(operation.overloadpacket.__name__.rstrip("_"))
+        self.calls.append(operation.overloadpacket.__name__.rstrip("_"))
         return operation(*args, **(kwargs or {}))
 
 
@@ -34,7 +34,7 @@ def assert_no_host_read(training):
         q = agent.actor.forward(observation)
     assert errors.shape == (count,)
     assert len(q) == training.envs.count
-    assert not operations.names & UNSAFE
+    assert not UNSAFE.intersection(operations.calls)
 
 
 def tensors_in(node, seen):
