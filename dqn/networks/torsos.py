@@ -104,7 +104,8 @@ def normalize_before_relus(module: nn.Module, example: Any) -> None:
             if relu in shapes:
                 _, width, *pixels = shapes[relu]
                 norm = FeatureMapNorm([*pixels, width]) if pixels else nn.LayerNorm(width)
-                setattr(parent, name, nn.Sequential(norm, relu))
+                # Not in place: autograd would copy the gradient of the view that it changed.
+                setattr(parent, name, nn.Sequential(norm, nn.ReLU()))
 
 
 class Joined(nn.ModuleList):
