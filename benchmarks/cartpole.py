@@ -9,7 +9,7 @@ from harness import DEEP_PRESETS, hardware, train
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("overrides", nargs="*")
-parser.add_argument("--agents", nargs="+", default=DEEP_PRESETS)
+parser.add_argument("--agents", nargs="+", default=[p for p in DEEP_PRESETS if p != "drq"])
 parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
 args = parser.parse_args()
 

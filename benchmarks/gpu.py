@@ -6,7 +6,6 @@ python benchmarks/gpu.py
 Without a GPU it runs on the CPU, scaled down. Those figures only show that the script works.
 """
 
-import importlib.util
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from harness import ROOT, build, hardware, learning, settle, speed
+from installs import require
 from peer_systems import Work, stable_baselines3
 
 import dqn
@@ -101,6 +101,9 @@ def train_pong(scale, deadline):
 
 def main():
     start = time.monotonic()
+    require(
+        '-e ".[dev]" stable-baselines3 opencv-python-headless', "pytest", "stable_baselines3", "cv2"
+    )
     import torch
 
     scale = GPU if torch.cuda.is_available() else CPU
@@ -111,19 +114,18 @@ def main():
     print("| System on Pong | Environments | Steps/s | × the peer | Precision | Replay | Graphs |")
     print("|---" * 7 + "|", flush=True)
     peers = []
-    if importlib.util.find_spec("stable_baselines3"):
-        for envs in (1, 16):
-            peers.append(time_peer(scale, envs))
-            print(f"| Stable-Baselines3's DQN | {envs} | {peers[-1]:,.0f} | | | cpu | no |")
+    for envs in (1, 16):
+        peers.append(time_peer(scale, envs))
+        print(f"| Stable-Baselines3's DQN | {envs} | {peers[-1]:,.0f} | | | cpu | no |")
     for preset, counts in scale.envs.items():
         for envs in counts:
             steps, *facts = time_preset(scale, preset, envs)
-            ratio = f"{steps / max(peers):.2f}" if peers else "not installed"
+            ratio = f"{steps / max(peers):.2f}"
             print(
                 f"| `{preset}` | {envs} | {steps:,.0f} | {ratio} | {' | '.join(facts)} |",
                 flush=True,
             )
-    print("\nThe peer is Stable-Baselines3's faster row. Only `dqn` does the same work as it.\n")
+    print("\nThe peer is Stable-Baselines3's faster row. It does the work of `dqn`, in float32.\n")
 
     print(train_pong(scale, start + LIMIT - 20))
     print(f"\nAll of this took {(time.monotonic() - start) / 60:.1f} minutes.")

@@ -1,7 +1,11 @@
-"""What a full replay, and logging with its diagnostics, take from the speed of learning."""
+"""What a full replay, logging and augmented images take from the speed of learning.
+
+python benchmarks/overheads.py [replay] [logging] [augment]
+"""
 
 import itertools
 import statistics
+import sys
 import tempfile
 import time
 
@@ -50,7 +54,31 @@ def logging_share(env, steps):
     )
 
 
+def logging_shares():
+    logging_share("Pong", 8_000)
+    logging_share("CartPole-v1", 40_000)
+
+
+def augment():
+    """Updates alone, with their sampling, and without acting or emulation."""
+
+    def seconds(training):
+        start = time.perf_counter()
+        training.agent.try_update()
+        training.agent.check_finite()  # waits for a GPU
+        return time.perf_counter() - start
+
+    for precision in ("auto", "float32"):
+        drq = ("agent=drq", "env=Assault", f"precision={precision}", *LEARNING)
+        with build(*drq) as shifted, build(*drq, "agent.augment=false") as plain:
+            settle(shifted, 16)
+            settle(plain, 16)
+            ratio = statistics.median(seconds(shifted) / seconds(plain) for _ in range(100))
+            print(f"Augmenting adds {ratio - 1:.1%} to an update in {plain.machine['precision']}.")
+
+
+PARTS = {"replay": full_replay, "logging": logging_shares, "augment": augment}
+
 print(hardware())
-full_replay()
-logging_share("Pong", 8_000)
-logging_share("CartPole-v1", 40_000)
+for part in sys.argv[1:] or PARTS:
+    PARTS[part]()

@@ -6,7 +6,7 @@ python benchmarks/presets.py [--seconds 4] [PRESET ...]
 import argparse
 import statistics
 
-from harness import DEEP_PRESETS, LEARNING, build, hardware, settle, speed
+from harness import DEEP_PRESETS, LEARNING, build, hardware, learning, settle, speed
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("presets", nargs="*", default=DEEP_PRESETS)
@@ -15,7 +15,7 @@ args = parser.parse_args()
 
 print(f"{hardware()}\n\n| Preset | Steps/s |\n|---|---|")
 for preset in args.presets:
-    with build(f"agent={preset}", *LEARNING) as agent:
+    with build(*learning(preset)) as agent:
         settle(agent)
         print(f"| `{preset}` | {speed(agent, args.seconds):,.0f} |", flush=True)
 

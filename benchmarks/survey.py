@@ -82,6 +82,48 @@ def environments(_):
         yield f"Observations of {'×'.join(map(str, shape))}: collecting; learning", figures
 
 
+def features(folder):
+    wander, signs = "env=survey_envs:Wander +env_kwargs.shape=[8]", "env=survey_envs:Signs"
+    cases = {
+        "The default agent on a vector": wander,
+        "With a callback at each log point": wander,
+        "With an auxiliary loss": f"{wander} agent.auxiliary=survey_envs:cql",
+        "With one marked as capturable": f"{wander} agent.auxiliary=survey_envs:capturable_cql",
+        "With 2 workers": f"{wander} env_workers=2",
+        "`pqn`": f"{wander} agent=pqn",
+        "`pqn` with 64 environments": f"{wander} agent=pqn num_envs=64 agent.batch_size=512",
+        "A mask of 20 actions": "env=survey_envs:Masked +env_kwargs.actions=20",
+        "A mask of 4,000 actions": "env=survey_envs:Masked +env_kwargs.actions=4000",
+        "A Dict of a vector and a 10×10 image": f"{signs} +env_kwargs.side=10",
+        "The same with 64×64": f"{signs} +env_kwargs.side=64",
+    }
+    for index, (name, keys) in enumerate(cases.items()):
+        words, steps = [*keys.split(), *QUICK], 3_000 if "64×64" in name else 20_000
+        callbacks = [lambda event: event.log("mine", 1)] if "callback" in name else []
+        call = seconds(
+            lambda: dqn.train(
+                overrides=words,
+                steps=steps,
+                callbacks=callbacks,
+                run_dir=folder / f"python{index}",
+                quiet=True,
+            )
+        )
+        whole = command("train", *words, f"steps={steps}", f"run_dir='{folder}/cli{index}'")
+        yield f"{name}, {steps:,} steps", f"{call:.1f} s; as a command {whole:.1f} s"
+
+
+def exports(folder):
+    for env in ("Acrobot-v1", "Seaquest"):
+        run = dqn.train(env=env, steps=16, overrides=QUICK, run_dir=folder / env, quiet=True)
+        for suffix in ("pt2", "onnx"):
+            out = folder / f"{env}.{suffix}"
+            call = seconds(lambda: dqn.export(run, out=out))
+            out.unlink()
+            whole = command("export", run.directory, "--out", out)
+            yield f"{env}: export to .{suffix}", f"{call:.1f} s; as a command {whole:.1f} s"
+
+
 def solvers(_):
     for states in (100, 2_000):
         mdp = tabular.random_mdp(states, 4, 3, seed=1)
@@ -98,7 +140,7 @@ def solvers(_):
 
 def offline(folder):
     settings = tabular.Settings("q_learning", gamma=0.9)
-    for rows in (1_000, 100_000):
+    for rows in (1_000, 200_000):
         file, env = folder / f"{rows}.csv", gymnasium.make("Taxi-v4")
         times = [
             seconds(lambda: tabular.collect(env, file, steps=rows)),
@@ -109,7 +151,10 @@ def offline(folder):
         yield f"A file of {rows:,} rows: `collect`; `estimate`; `stream`", f"{figures} s"
 
 
-PARTS = {part.__name__: part for part in (start_up, runs, environments, solvers, offline)}
+PARTS = {
+    part.__name__: part
+    for part in (start_up, runs, environments, features, exports, solvers, offline)
+}
 
 print(f"{hardware()}\n\n| What | Figure |\n|---|---|")
 with tempfile.TemporaryDirectory() as directory:

@@ -28,6 +28,42 @@ class Wander(gymnasium.Env):
         return observation, float(action == 0), False, self.time > 200, {}
 
 
+class Masked(Wander):
+    """Half of many actions are legal."""
+
+    def __init__(self, actions):
+        super().__init__([8])
+        self.action_space = gymnasium.spaces.Discrete(actions)
+        self.masks = np.arange(actions) % 2 == np.arange(2)[:, None]
+
+    def action_masks(self):
+        return self.masks[self.time % 2]
+
+
+class Signs(Wander):
+    """A picture and a vector."""
+
+    def __init__(self, side):
+        super().__init__([side, side, 3])
+        spaces = {"picture": self.observation_space, "clock": gymnasium.spaces.Box(0, 300, (4,))}
+        self.observation_space = gymnasium.spaces.Dict(spaces)
+
+    def step(self, action):
+        picture, *rest = super().step(action)
+        return {"picture": picture, "clock": np.full(4, self.time, np.float32)}, *rest
+
+
+def cql(update):
+    return update.values.q.logsumexp(1) - update.values.at(update.batch.action).q
+
+
+def capturable_cql(update):
+    return cql(update)
+
+
+capturable_cql.capturable = True
+
+
 class Waiting(gymnasium.Wrapper):
     """CartPole behind a simulator that answers after 5 ms."""
 

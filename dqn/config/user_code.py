@@ -20,6 +20,8 @@ from dqn.settings import PARTS, Config
 # `--import oc.env:NAME` allows a run to read that environment variable. As it is listed among the
 # modules, it reaches a sweep's workers and every command that is printed.
 VARIABLE = "oc.env:"
+# Those that the docs use. Any other name may be a typo, or a stranger's package on PyPI.
+PACKAGES = ("minigrid", "minatar", "highway_env")
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,9 @@ def _import(module: str) -> ModuleType:
         importlib.invalidate_caches()
         return importlib.import_module(module)
     except Exception as error:
-        raise BadInput(f"{module} cannot be imported: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError) and error.name in PACKAGES:
+            cause += f". Install it with: pip install {error.name}"
+        raise BadInput(f"{module} cannot be imported: {cause}") from error
     finally:
         sys.path[:] = [entry for entry in sys.path if entry is not here]

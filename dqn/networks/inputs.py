@@ -77,7 +77,7 @@ class Inputs(nn.Module):
         scaled = (self._floats(observation, torch.float32) - self.mean).mul_(self.gain)
         if self._is_clipped:
             scaled.clamp_(-LARGEST_INPUT, LARGEST_INPUT)
-        return scaled.to(dtype)
+        return scaled.to(dtype) if self._part.kind == "image" else scaled
 
     @property
     def slope(self) -> Tensor | float:

@@ -28,6 +28,9 @@ class Dense(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor, noise: bool = False) -> Tensor:
+        if self.in_features < FEW_INPUTS and torch.is_autocast_enabled(input.device.type):
+            with torch.autocast(input.device.type, enabled=False):  # quicker, and more exact
+                return linear(input.float(), self.weight, self.bias)
         return linear(input, self.weight, self.bias)
 
 

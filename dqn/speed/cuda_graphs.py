@@ -1,11 +1,11 @@
 """Recording a function's kernels as a CUDA graph, which launches them all in one call."""
 
-import gc
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from dqn.machine import collector_paused
 from dqn.speed.capture import Recording
 
 # A failed capture can leave the random generator unusable, so its state is replaced. Earlier graphs
@@ -19,10 +19,9 @@ def record_cuda_graph(call: Callable[[], Tensor]) -> Recording:
     generator = torch.cuda.default_generators[torch.cuda.current_device()]
     spare = generator.clone_state()
     torch.cuda.synchronize()
-    collecting = gc.isenabled()
-    gc.disable()  # freeing an earlier run's graph during a capture would invalidate it
     try:
-        with torch.cuda.stream(stream):
+        # Freeing an earlier run's graph during a capture would invalidate it.
+        with collector_paused(), torch.cuda.stream(stream):
             for _ in range(3):  # libraries make their workspaces on a stream's first calls
                 call()
             with torch.cuda.graph(graph, stream=stream):
@@ -32,7 +31,5 @@ def record_cuda_graph(call: Callable[[], Tensor]) -> Recording:
         generator_replacements += 1
         raise
     finally:
-        if collecting:
-            gc.enable()
         torch.cuda.synchronize()
     return Recording(graph.replay, output)

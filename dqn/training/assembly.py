@@ -5,10 +5,10 @@ from typing import Any
 
 from dqn import machine
 from dqn.config.user_code import UserCode
+from dqn.machine import collector_paused
 from dqn.randomness import seed_globals
 from dqn.settings import Config
 from dqn.training.base import Training
-from dqn.training.importing import collector_paused
 
 
 def make_training(

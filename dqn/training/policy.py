@@ -21,10 +21,10 @@ from dqn.errors import BadInput
 from dqn.files import read_tree, write_tree
 from dqn.layout import MASK, WHOLE
 from dqn.loops.evaluation import Outcome, Rollout
+from dqn.machine import collector_paused
 from dqn.randomness import aside
 from dqn.settings import Config
 from dqn.training.environments import encoder_for, make_envs
-from dqn.training.importing import collector_paused
 from tabular.masks import as_mask
 
 if TYPE_CHECKING:

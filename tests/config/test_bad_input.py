@@ -1,5 +1,6 @@
 """Bad input gets one message with the key, the value and what is allowed, and leaves nothing."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -126,3 +127,9 @@ def test_python_gets_the_same_refusals():
         dqn.train("sarsa", "Taxi-v4", loss=print)
     with pytest.raises(dqn.BadInput, match="give a function as env"):
         dqn.train(env="CartPole-v1", env_kwargs={"thing": object()})
+
+
+def test_a_missing_package_of_the_docs_is_named_with_its_install_line(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "minigrid", None)
+    assert "pip install minigrid" in cli("train env=minigrid:MiniGrid-Empty-5x5-v0").err
+    assert "pip install" not in cli("train env=mnie:Env").err

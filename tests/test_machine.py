@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from dqn.training.importing import collector_paused
+from dqn.machine import collector_paused
 
 
 @pytest.mark.parametrize("collecting", [True, False])
