@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from harness import ROOT, build, hardware, learning, settle, speed
 from installs import require
-from peer_systems import Work, stable_baselines3
+from peer_systems import Work, steps_per_second
 
 import dqn
 
@@ -36,36 +36,12 @@ GPU = Scale("cuda", "cuda", ENVS, 3, 600_000)
 CPU = Scale("cpu", "not cuda", {preset: envs[:1] for preset, envs in ENVS.items()}, 2, 10_000)
 
 
-class Timed(Exception):
-    """Ends a peer's endless training."""
-
-
 def run_tests(scale):
     command = [sys.executable, "-m", "pytest", "-q", "-m", scale.tests, "tests/test_devices.py"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         print(done.stdout, done.stderr, file=sys.stderr)
     return done.returncode == 0, (done.stdout.splitlines() or ["not run"])[-1]
-
-
-def time_peer(scale, envs):
-    import torch
-
-    start = None
-
-    def tick(steps, updates):
-        nonlocal start
-        if start is None and updates >= 16:
-            start = steps, time.perf_counter()
-        if start and time.perf_counter() - start[1] > scale.seconds:
-            if scale.device == "cuda":
-                torch.cuda.synchronize()
-            raise Timed((steps - start[0]) / (time.perf_counter() - start[1]))
-
-    try:
-        stable_baselines3(Work("Pong"), tick, envs)
-    except Timed as timed:
-        return timed.args[0]
 
 
 def time_preset(scale, preset, envs):
@@ -115,7 +91,7 @@ def main():
     print("|---" * 7 + "|", flush=True)
     peers = []
     for envs in (1, 16):
-        peers.append(time_peer(scale, envs))
+        peers.append(steps_per_second(Work("Pong"), envs, scale.seconds))
         print(f"| Stable-Baselines3's DQN | {envs} | {peers[-1]:,.0f} | | | cpu | no |")
     for preset, counts in scale.envs.items():
         for envs in counts:

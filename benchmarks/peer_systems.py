@@ -3,6 +3,7 @@
 The libraries are imported late, so that each process loads only its own.
 """
 
+import time
 from importlib import import_module
 from typing import NamedTuple
 
@@ -76,6 +77,31 @@ def stable_baselines3(work, tick, envs=1, package="stable_baselines3"):
         seed=0,
     )
     model.learn(10**12, lambda *_: tick(model.num_timesteps, model._n_updates) or True)
+
+
+class Timed(Exception):
+    """Ends a peer's endless training."""
+
+
+def steps_per_second(work, envs, seconds):
+    """Of Stable-Baselines3, once it has begun to learn."""
+    import torch
+
+    start = None
+
+    def tick(steps, updates):
+        nonlocal start
+        if start is None and updates >= 16:
+            start = steps, time.perf_counter()
+        if start and time.perf_counter() - start[1] > seconds:
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            raise Timed((steps - start[0]) / (time.perf_counter() - start[1]))
+
+    try:
+        stable_baselines3(work, tick, envs)
+    except Timed as timed:
+        return timed.args[0]
 
 
 def tianshou(work, tick):

@@ -1,7 +1,6 @@
 """Print and draw the learning results from their CSVs, after rerunning the claims that you name.
 
 python benchmarks/results.py [pong] [sticky] [games] [breakout] [der] [--precision bfloat16]
-python benchmarks/results.py --wall-clock
 """
 
 import argparse
@@ -10,7 +9,7 @@ import multiprocessing
 from statistics import median
 
 import numpy as np
-from harness import ROOT, hardware, machine, train
+from harness import ROOT, machine
 from matplotlib.figure import Figure
 from results_runs import GAMES_IN_MEAN, Plan, run
 
@@ -85,16 +84,6 @@ def pong(plans):
     return figure
 
 
-def time_on_all_cores(plans):
-    """The median seed again, up to the same step, as a whole `dqn train` process."""
-    plan = sorted(plans, key=lambda plan: read(plan)[0][-1])[len(plans) // 2]
-    with train(*plan.overrides, f"steps={read(plan)[0][-1]:.0f}") as done:
-        score = done.run.summary["train_return"]
-    print(
-        f"{hardware()}\nSeed {plan.seed}: a mean of {score} in {done.seconds / 60:.1f} minutes.\n"
-    )
-
-
 def breakout(plans):
     figure = Figure(figsize=(4.6, 3), layout="constrained")
     axes, (middles, mean, least, most) = figure.subplots(), (c[:3] for c in published("Breakout"))
@@ -139,7 +128,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("claims", nargs="*", metavar="CLAIM")
     parser.add_argument("--precision", default="float32", choices=["float32", "bfloat16"])
-    parser.add_argument("--wall-clock", action="store_true", help="also time Pong's median seed")
     args = parser.parse_args()
     if unknown := set(args.claims) - CLAIMS.keys():
         parser.error(f"{min(unknown)} is not one of {', '.join(CLAIMS)}")
@@ -156,8 +144,6 @@ if __name__ == "__main__":
     suffix = "" if args.precision == "float32" else f"_{args.precision}"
     if done["pong"]:
         pong(done["pong"] + done["sticky"]).savefig(FIGURES / f"pong_curve{suffix}.png", dpi=100)
-        if args.wall_clock:
-            time_on_all_cores(done["pong"])
     if done["breakout"]:
         breakout(done["breakout"]).savefig(FIGURES / f"breakout_curve{suffix}.png", dpi=100)
     scores(done["games"], "timed")

@@ -264,7 +264,7 @@ class Agent:
                 raise ValueError(reason)
 
     def _replay_conflicts(self) -> dict[str, bool]:
-        only = "is for learning from rollouts, and this agent learns from a replay: use agent=pqn"
+        only = "is for learning from rollouts, as agent=pqn does, and agent.rollout_steps is 0"
         return {
             f"agent.lam={self.lam} {only}": self.lam != 0,
             f"agent.epochs={self.epochs} {only}": self.epochs != 1,

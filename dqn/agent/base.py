@@ -116,9 +116,13 @@ class DeepAgent(ABC):
     def _to_device(self, data: np.ndarray | Tensor) -> Tensor:
         return upload(data, self.device)
 
+    def _slots_at(self, fractions: Tensor) -> Tensor:
+        """Of the transitions that can be learnt from: the oldest at 0, towards the newest at 1."""
+        return self.replay.slots_at(fractions)
+
     def _begin_learning(self) -> None:
         spread = (torch.arange(FIXED_STATES, device=self.replay.device) + 0.5) / FIXED_STATES
-        states = self.replay.gather(self.replay.slots_at(spread.double())).observation
+        states = self.replay.gather(self._slots_at(spread.double())).observation
         self._fixed_states = each_tensor(lambda t: t.to(self.device, copy=True), states)
         self._scaling.begin(self._fixed_states)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from dqn.agent.actor import Actor
 from dqn.agent.base import DeepAgent
 from dqn.agent.learner import Learner
-from dqn.agent.targets import lambda_returns
+from dqn.agent.targets import bellman, lambda_returns, sarsa
 from dqn.agent.values import Values
 from dqn.replay.buffer import ReplayBuffer
 from dqn.settings import Agent
@@ -24,6 +24,7 @@ class RolloutAgent(DeepAgent):
     ) -> None:
         self.size = settings.rollout_steps * replay.ring.envs  # transitions in a rollout
         self.batches = math.ceil(self.size / settings.batch_size)  # in an epoch
+        self.batch_sizes = {self.size // self.batches, math.ceil(self.size / self.batches)}
         self._updates_per_rollout = settings.epochs * self.batches
         super().__init__(settings, actor, learner, replay, learning_starts=self.size)
 
@@ -32,6 +33,9 @@ class RolloutAgent(DeepAgent):
 
     def _step_of(self, update: int) -> int:
         return update // self._updates_per_rollout * self.size
+
+    def _slots_at(self, fractions: Tensor) -> Tensor:
+        return self.replay.latest(self.settings.rollout_steps)[(fractions * self.size).long()]
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         actions = super().act(observation)
@@ -49,7 +53,7 @@ class RolloutAgent(DeepAgent):
 
     def try_update(self) -> None:
         slots = torch.zeros(self.size, dtype=torch.int64, device=self.device)
-        first = slice(math.ceil(self.size / self.batches))
+        first = slice(max(self.batch_sizes))
         self.update(slots[first], self.returns(slots)[first])
 
     def update(self, slots: Tensor, returns: Tensor) -> Tensor:
@@ -77,6 +81,6 @@ class RolloutAgent(DeepAgent):
             changed = batch._replace(discount=torch.full_like(batch.discount, discount))
             return self.learner.target_rule(changed, network, network).q
 
-        may_add_bonus = self.settings.munchausen or ":" in self.settings.target
+        may_add_bonus = self.learner.target_rule not in (bellman, sarsa)
         reward = target_with(0) if may_add_bonus else batch.reward
         return reward, batch.discount, target_with(1) - reward

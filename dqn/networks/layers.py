@@ -14,15 +14,12 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if is_large and input.is_cpu and input.ndim == 2 and not torch.compiler.is_exporting():
         columns = input.T.contiguous() if input.requires_grad else input.T  # the same for ∂/∂x
         return torch.addmm(bias[:, None], weight, columns).T.contiguous()
+    if weight.shape[1] < FEW_INPUTS and weight.requires_grad and torch.is_grad_enabled():
+        weight = weight.T.contiguous().T  # so laid out, a CPU finds its gradient four times as fast
     return F.linear(input, weight, bias)
 
 
 class Dense(nn.Linear):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
-        if inputs < FEW_INPUTS:  # column by column, a CPU computes its gradient four times as fast
-            self.weight.data = self.weight.data.T.contiguous().T
-
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)

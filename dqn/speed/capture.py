@@ -27,7 +27,8 @@ class Captured(Shortcut):
     """Stands in for `function`, which changes only `state`, for inputs of the first call's shapes.
 
     The first call records it and compares one replay with one plain call. Neither leaves a trace.
-    It is recorded again whenever `version` gives another value.
+    It is recorded again whenever `version` gives another value, and steps aside if a `watched`
+    tensor moves, since the recording would go on using its old memory.
     """
 
     def __init__(
@@ -38,9 +39,12 @@ class Captured(Shortcut):
         device: torch.device,
         record: Recorder,
         version: Callable[[], object] = lambda: None,
+        watched: Iterable[Tensor] = (),
     ) -> None:
         super().__init__(name)
         self._function, self._state = function, list(state)
+        self._watched = list(watched)
+        self._addresses = list(map(Tensor.data_ptr, self._watched))
         self._device, self._record, self._version = device, record, version
         self._inputs: list[Any] = []
         self._static: list[Tensor] = []  # the tensors in those
@@ -52,6 +56,8 @@ class Captured(Shortcut):
         given = tensors_in(*inputs)
         if self._shapes and self._shapes != [tensor.shape for tensor in given]:
             return self._function(*inputs)
+        if self.active and self._addresses != list(map(Tensor.data_ptr, self._watched)):
+            self.step_aside("a weight was given other memory, as by `weight.data = …`")
         if self._recorded_version != (version := self._version()):
             self._recorded_version, self._recording, self.checked = version, None, False
         if self.active and not self.checked:
@@ -91,7 +97,7 @@ class Captured(Shortcut):
         except NotWorthRecording:
             self.active = False
         except (RuntimeError, AttributeError) as error:  # the second, if PyTorch's insides change
-            self.step_aside(str(error).partition("\n")[0].removesuffix("."))
+            self.step_aside(error)
         rewind()
 
 

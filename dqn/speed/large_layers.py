@@ -1,6 +1,6 @@
 """Large dense layers on a CPU with AVX-512, whose time goes into passes over their weights.
 
-- In bfloat16, the weights are cast when they have changed, and not at each pass.
+- In bfloat16, the weights are not cast again for each pass.
 - In float32 on AMD's processors, oneDNN multiplies twice as fast as MKL, PyTorch's usual library.
 - A noisy layer builds no weights: x (μ + σ ε_out ε_inᵀ)ᵀ = x μᵀ + ε_out ((ε_in x) σᵀ).
 """

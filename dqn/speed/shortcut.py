@@ -23,8 +23,11 @@ class Shortcut:
         """At the next call. A check on made-up data proves little."""
         self.checked = False
 
-    def step_aside(self, reason: str = "its result differs from the plain code's") -> None:
+    def step_aside(
+        self, reason: str | Exception = "its result differs from the plain code's"
+    ) -> None:
         self.active = False
+        reason = str(reason).partition("\n")[0].removesuffix(".")
         logger.warning("Not using %s: %s. The plain code runs instead.", self.name, reason)
 
 
@@ -58,7 +61,7 @@ class LayerShortcut(Shortcut):
         try:
             found = with_gradients(quick)
         except RuntimeError as error:  # if PyTorch's insides change
-            return self.step_aside(str(error).partition("\n")[0].removesuffix("."))
+            return self.step_aside(error)
         if all(agree(a, b, self._tolerance) for a, b in zip(found, wanted, strict=True)):
             self._agreed.add(layer)
         else:

@@ -1,6 +1,5 @@
 """Putting the shortcuts that apply to an agent in place of its plain methods."""
 
-import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
@@ -144,7 +143,7 @@ class Shortcuts:
 
     def _record_rollouts(self, agent: RolloutAgent, record: Recorder, state: list[Tensor]) -> None:
         returns = self._capture("returns", agent.returns, state, record)
-        for size in {agent.size // agent.batches, math.ceil(agent.size / agent.batches)}:
+        for size in agent.batch_sizes:
             self.recordings[size] = self._capture("updates", agent.update, state, record)
         self._usual = list(self.recordings.values())
 
@@ -180,7 +179,10 @@ class Shortcuts:
             finally:
                 self._forget_casts()
 
-        captured = Captured(f"recorded {what}", function, state, device, record_with_casts, version)
+        learner, name = self._agent.learner, f"recorded {what}"
+        networks = [learner.online] if what == "acting" else learner.networks
+        weights = [weight for network in networks for weight in network.parameters()]
+        captured = Captured(name, function, state, device, record_with_casts, version, weights)
         self.installed.append(captured)
         return captured
 

@@ -45,7 +45,7 @@ def _applies(config: Config, key: str, values: Range | Choice) -> bool:
 def _small_task(agent: Agent) -> Space:
     # No range has a large batch, width or number of updates: trials are to stay cheap.
     return {
-        "lr": Range(3e-4, 2e-3, log=True),
+        "lr": Range(min(3e-4, agent.lr), 2e-3, log=True),
         "gamma": Choice([0.98, 0.99, 0.995]),
         "n_step": Range(1, max(6, agent.n_step)),
         "train_every": Choice(sorted({4, 8, agent.train_every or 8})),

@@ -102,6 +102,24 @@ def test_each_rollouts_returns_equal_those_of_a_naive_twin(build, overrides, rul
     assert len(endings) >= (3 if "MDP" in overrides else 2)
 
 
+def test_a_rule_that_is_put_in_later_gives_the_same_returns(build):
+    keys = f"env=CartPole-v1 {TINY_PQN}"
+    named, replaced = build(keys, target=with_bonus), build(keys)
+    replaced.agent.learner.target_rule = with_bonus
+    for training in (named, replaced):
+        torch.manual_seed(0)
+        until_step(training, 10)
+    assert_same_state(named, replaced)
+
+
+def test_inputs_are_fitted_to_a_rollout_of_one_step(build):
+    keys = "agent.rollout_steps=1 num_envs=8 agent.standardize_inputs=true"
+    training = build(f"env=CartPole-v1 {TINY_PQN} {keys}")
+    first = training.envs.observation
+    found = until_step(training, 16).weights()["inputs.mean"][0]
+    np.testing.assert_allclose(found, first.mean(0), atol=1e-6)
+
+
 def test_each_epoch_visits_the_whole_rollout_once_and_a_partial_one_never(build):
     training = build(f"env=CartPole-v1 {TINY_PQN} agent.rollout_steps=5 agent.batch_size=4")
     agent, batches = training.agent, []

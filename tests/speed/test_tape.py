@@ -60,6 +60,18 @@ def test_users_code_runs_every_time_unless_it_is_marked_capturable(build, captur
     assert len(calls) == (0 if capturable else 10)
 
 
+@pytest.mark.parametrize("env", ["CartPole-v1", "toys:pixels"])
+def test_weights_that_are_given_other_memory_go_on_learning(build, caplog, env):
+    def shrunk_once(capture):
+        training = until_updates(build(f"env={env} {TINY} precision=float32 capture={capture}"), 2)
+        for weight in training.agent.learner.online.parameters():
+            weight.data = weight.data * 0.5
+        return until_updates(training, 6)
+
+    assert_same_state(shrunk_once(False), shrunk_once(True))
+    assert "recorded acting: a weight" in caplog.text
+
+
 def test_a_pytorch_without_the_tapes_private_parts_costs_only_speed(build, monkeypatch):
     monkeypatch.setitem(sys.modules, "dqn.speed.tape", None)
     training = until_updates(build(f"env=CartPole-v1 {TINY}"), 2)
