@@ -93,14 +93,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     return has_sign or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
-def choose_bfloat16(precision: str, network: str, device: torch.device) -> bool:
-    """A fixed rule, never a timing, so that one machine always gives the same run."""
+def choose_bfloat16(
+    precision: str, network: str, device: torch.device, is_wide: bool = False
+) -> bool:
+    """A fixed rule, never a timing, so that one machine always gives the same run.
+
+    `is_wide` is for an MLP whose products take longer than its casts.
+    """
     if precision != "auto":
         return precision == "bfloat16"
     if device.type == "cuda":  # smaller networks are bound by kernel launches, which casts add to
         return network == "impala" and torch.cuda.get_device_capability(device) >= (8, 0)
     convolutional = network in ("nature", "dqn2013", "efficient", "impala", "grid")
-    return convolutional and torch.cpu._is_avx512_bf16_supported()
+    return (convolutional or is_wide) and torch.cpu._is_avx512_bf16_supported()
 
 
 def upload(data: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -371,9 +371,9 @@ class Config:
     """`auto`: the cores this process may use; a small network learns on fewer, and leaves the rest
     to the emulators."""
     precision: Literal["auto", "float32", "bfloat16"]
-    """Of the network's body. `auto`: bfloat16 for built-in convolutions on a processor with
-    AVX-512 BF16, and for Impala on a GPU that has it; otherwise float32, with PyTorch's own
-    settings for TF32 on a GPU. `float32` turns TF32 off."""
+    """Of the network's body. `auto`: on a processor with AVX-512 BF16, bfloat16 for built-in
+    convolutions and for a scaled MLP of about 256×256 or more; likewise for Impala on a GPU.
+    Otherwise float32, with PyTorch's own settings for TF32 on a GPU. `float32` turns TF32 off."""
     capture: bool
     """Use the shortcuts, such as CUDA graphs. `false` runs the plain Python every time, as a
     debugger needs."""

@@ -36,6 +36,7 @@ def test_dqn_finds_the_optimal_values(build):
         "agent.normalize_targets=false",
         "agent=fast",
         "agent.tau=0.1",
+        "precision=bfloat16",
         "agent.exploration=boltzmann agent.hidden=[16,24,16]",
     ],
 )

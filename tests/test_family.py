@@ -67,3 +67,16 @@ def test_bfloat16_follows_float32(build, preset):
 
 def test_presets_never_set_the_protocol(configure):
     assert {configure(f"agent={preset}").atari.protocol for preset in PRESETS} == {"sticky"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "precision"),
+    [
+        ("agent.hidden=256", "bfloat16"),
+        ("agent.hidden=256 agent.standardize_inputs=false", "float32"),
+        ("env=Taxi-v4", "float32"),
+    ],
+)
+def test_only_a_wide_mlp_with_scaled_inputs_gets_bfloat16(build, monkeypatch, keys, precision):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    assert build(f"env=CartPole-v1 {keys} capture=false").machine["precision"] == precision

@@ -47,6 +47,13 @@ def hidden_widths(settings: Agent, layout: Layout) -> list[int]:
     return [width] * (2 if name == "mlp" else 1)
 
 
+def is_wide_mlp(settings: Agent, layout: Layout) -> bool:
+    """As 256×256 is with a batch of 128. Unscaled inputs may need more than bfloat16's digits."""
+    weights = sum(a * b for a, b in pairwise(hidden_widths(settings, layout)))
+    is_scaled_mlp = network_name(settings, layout) == "mlp" and bool(settings.standardize_inputs)
+    return is_scaled_mlp and settings.batch_size * weights >= 128 * 256 * 256
+
+
 def widths_after_torso(settings: Agent, layout: Layout) -> list[int]:
     """An MLP's torso is all of its hidden layers but the last."""
     widths = hidden_widths(settings, layout)

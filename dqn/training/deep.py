@@ -33,7 +33,7 @@ from dqn.envs.gym import GymEnvs
 from dqn.envs.info import InfoMeans
 from dqn.errors import BadInput
 from dqn.loops import interaction
-from dqn.networks.torsos import network_name
+from dqn.networks.torsos import is_wide_mlp, network_name
 from dqn.randomness import aside, seed_globals
 from dqn.settings import Config
 from dqn.text import counted
@@ -104,12 +104,13 @@ class DeepTraining(Training):
 
     def _prepare_torch(self, cores: int, cleanup: ExitStack) -> None:
         config, device, layout = self.config, self.device, self.envs.layout
+        name, is_wide = network_name(config.agent, layout), is_wide_mlp(config.agent, layout)
+        self._bfloat16 = choose_bfloat16(config.precision, name, device, is_wide)
         if config.threads == "auto":
             cores = machine.torch_cores(cores)
-            cores = useful_threads(config.agent, layout, device, cores) if HAS_SPEED else cores
+            if HAS_SPEED:
+                cores = useful_threads(config.agent, layout, device, cores, self._bfloat16)
         numerics.set_threads(cores, cleanup)
-        name = network_name(config.agent, layout)
-        self._bfloat16 = choose_bfloat16(config.precision, name, device)
         self._tf32: list[str] = []
         if device.type == "cuda":
             gc.collect()  # an earlier run of this process may still hold its replay
