@@ -71,7 +71,7 @@ def tune_runtime() -> None:
     """Two process-wide settings that change no result. Call it before importing torch."""
     # Idle OpenMP threads spin for milliseconds by default. That takes their cores from the
     # emulators, and slows a run tenfold when anything else is busy.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Keep an update's large tensors on the heap, or each update faults their pages in again.
         trim_threshold, mmap_threshold = -1, -3
