@@ -108,8 +108,7 @@ class DeepTraining(Training):
         self._bfloat16 = choose_bfloat16(config.precision, name, device, is_wide)
         if config.threads == "auto":
             cores = machine.torch_cores(cores)
-            if HAS_SPEED:
-                cores = useful_threads(config.agent, layout, device, cores, self._bfloat16)
+            cores = useful_threads(config.agent, layout, device, cores) if HAS_SPEED else cores
         numerics.set_threads(cores, cleanup)
         self._tf32: list[str] = []
         if device.type == "cuda":
