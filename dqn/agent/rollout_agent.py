@@ -47,8 +47,10 @@ class RolloutAgent(DeepAgent):
         slots = self.replay.latest(self.settings.rollout_steps)
         returns = self.returns(slots)
         for _ in range(self.settings.epochs):
-            for batch in torch.randperm(self.size, device=self.device).tensor_split(self.batches):
-                self.update(slots[batch], returns[batch])
+            order = torch.randperm(self.size, device=self.device)
+            shuffled = (column[order].tensor_split(self.batches) for column in (slots, returns))
+            for batch in zip(*shuffled, strict=True):
+                self.update(*batch)
         self.updates = due
 
     def try_update(self) -> None:

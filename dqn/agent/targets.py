@@ -73,7 +73,7 @@ def lambda_returns(
     returns = [next_value[-1]]
     for t in reversed(range(len(reward))):
         following = torch.lerp(next_value[t], returns[-1], trace[t])  # (1 − λ) V(s′) + λ G′
-        returns.append(reward[t] + discount[t] * following)
+        returns.append(torch.addcmul(reward[t], discount[t], following))  # r + γ × that
     return torch.stack(returns[:0:-1])
 
 

@@ -34,10 +34,11 @@ def prefers_onednn() -> bool:
 
 
 def layers_of(network: QNetwork) -> list[Dense]:
-    """Those that gain. The output layers are small, and always in float32."""
+    """Those that gain. The output layer, which many actions make large, is always in float32."""
     if not (network.uses_bfloat16 or prefers_onednn()):
         return []
     layers: list[Any] = [*network.torso.modules(), *network.dense, network.hidden]
+    layers += [] if network.uses_bfloat16 else [network.output]
     dense = [layer for layer in layers if type(layer) in (Dense, NoisyDense)]
     return [layer for layer in dense if layer.weight.numel() >= FEWEST_WEIGHTS]
 
@@ -104,7 +105,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor, cast: Tensor) -> Tensor:
         context.save_for_backward(rows, cast)
-        if len(cast) >= 8 * len(rows):  # then W is quicker as the left factor
+        if min(cast.shape) >= 8 * len(rows):  # then W is quicker as the left factor
             return _times(cast, rows).T.clone(memory_format=torch.contiguous_format).add_(bias)
         return _times(rows, cast, bias)
 

@@ -15,7 +15,7 @@ FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinde
 def useful_threads(settings: Agent, layout: Layout, device: torch.device, cores: int) -> int:
     name = network_name(settings, layout)
     if name == "mlp":
-        widths = [layout.numbers, *hidden_widths(settings, layout)]
+        widths = [layout.numbers, *hidden_widths(settings, layout), layout.actions]
         products = settings.batch_size * sum(a * b for a, b in pairwise(widths))
         return min(cores, max(1, products // PRODUCTS_PER_THREAD))
     small = name == "dqn2013" and settings.batch_size * layout.numbers < FEW_PIXELS
