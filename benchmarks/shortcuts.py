@@ -10,7 +10,7 @@ for run in (f"agent=dqn env=CartPole-v1 {UNSCALED}", "env=Pong", "env=Pong agent
     with build(*run.split(), "precision=float32", *LEARNING) as training:
         settle(training, updates=20)
         for name in training.shortcuts.in_use():
-            if "target" in name and training.shortcuts.recordings:
+            if "recorded" not in name and training.shortcuts.recordings:
                 continue  # it is inside the recordings, and cannot be switched
             ratios = []
             for _ in range(15):  # short turns, so that the machine's drift meets both alike
