@@ -82,7 +82,7 @@ class LargeLayers(LayerShortcut):
         return vars(self) | {"active": False, "_casts": {}, "_agreed": set()}
 
     def _layer(self, layer: Dense, input: Tensor, noise: bool) -> Tensor:
-        rows = input.flatten(0, -2)
+        rows = input.flatten(0, -2).contiguous()  # with gaps between rows, oneDNN takes far longer
         output = self._product(rows, layer.weight, layer.bias)
         if noise and isinstance(layer, NoisyDense):
             e_in, e_out = layer.draw_noise()
