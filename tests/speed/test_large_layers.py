@@ -71,3 +71,15 @@ def test_a_copy_of_the_policy_keeps_its_weights_and_can_be_pickled(build):
     before, copies = module(seen), [deepcopy(module), pickle.loads(pickle.dumps(module))]
     until_updates(training, 3)
     assert all(copy(seen).equal(before) for copy in copies) and not module(seen).equal(before)
+
+
+def test_onednn_gets_no_matrix_with_gaps_from_a_dueling_stream(build, monkeypatch):
+    is_dense, times = [], large_layers._times
+
+    def watched(*matrices):
+        is_dense.extend(m.is_contiguous() or m.T.is_contiguous() for m in matrices[:2])
+        return times(*matrices)
+
+    monkeypatch.setattr(large_layers, "_times", watched)
+    until_updates(build(f"agent=rainbow {SMALL} agent.atoms=300 precision=float32"), 1)
+    assert is_dense and all(is_dense)
