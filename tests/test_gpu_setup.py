@@ -45,6 +45,18 @@ def test_the_replay_goes_by_free_memory_less_a_reserve(atari, configure, monkeyp
     assert place(free=24, total=24) == place(free=7, total=24) != place(free=40, total=40)
 
 
+@pytest.mark.parametrize(
+    ("capacity", "memory", "form"),
+    [(50_000, 8e9, "raw"), (60_000, 64e9, "compressed"), (50_000, 4e9, "compressed")],
+)
+def test_a_small_replay_on_the_host_stays_raw(
+    atari, configure, monkeypatch, capacity, memory, form
+):
+    monkeypatch.setattr("dqn.machine.usable_memory", lambda: memory)
+    settings = configure(f"agent.replay.capacity={capacity}").agent
+    assert f"host memory, {form}" in str(place_replay(settings, atari, torch.device("cpu")))
+
+
 def test_a_replay_makes_way_for_an_update_that_does_not_fit(monkeypatch):
     def place(settings, envs, device, host_because):
         placement = place_replay(settings, envs, device)

@@ -118,7 +118,7 @@ class QNetwork(nn.Module):
         with self._autocast(deterministic):
             features, fractions = self.head.embed(self.feature_norm(self.dense(features)), sample)
             hidden = self.activation(self.hidden_norm(self.hidden(features, sample)))
-        outputs = self._outputs(hidden.float(), sample)
+        outputs = self.outputs(hidden.float(), sample)
         if self.normalizer is not None:
             outputs = self.normalizer.restore(outputs)
         return Values(*self.head.read(outputs, fractions), mask)
@@ -144,7 +144,7 @@ class QNetwork(nn.Module):
         if self._has_own_torso:  # which may have a `train` of its own
             self.torso.train(training)
 
-    def _outputs(self, hidden: Tensor, noise: bool) -> Tensor:
+    def outputs(self, hidden: Tensor, noise: bool) -> Tensor:
         """`[..., actions, outputs]`. Dueling: Q = V + A − mean A (Wang et al. 2016)."""
         shape = (self.layout.actions, -1)
         if self.value is None:

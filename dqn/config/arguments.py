@@ -33,7 +33,9 @@ def configure(
             continue
         if key not in data and key not in PART_ARGUMENTS:
             message = unknown_key(key, all_keys())
-            if message.endswith(f" agent.{key}?"):
+            if key in all_keys():
+                message = f"{key} is not an argument. Write overrides={{{key!r}: {value!r}}}."
+            elif message.endswith(f" agent.{key}?"):
                 message += f' From Python, write overrides={{"agent.{key}": {value!r}}}.'
             raise BadInput(message)
         section = data["agent"] if key in PART_ARGUMENTS else data

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
+from dqn import machine
 from dqn.envs.games import roms
 from dqn.envs.spaces import Interface
 from dqn.envs.vector import Step, VectorEnv
@@ -46,17 +47,18 @@ class AtariEnvs(VectorEnv):
         options = _checked(OPTIONS | (options or {}))
         self._classic = protocol == "classic"
         self.threads = min(threads, count)
-        self.ale = AtariVectorEnv(
-            roms()[game],
-            count,
-            num_threads=self.threads,
-            autoreset_mode="SameStep",
-            stack_num=STACK,
-            img_height=frame_size,
-            img_width=frame_size,
-            **rules(protocol),
-            **options,
-        )
+        with machine.patient_threads():
+            self.ale = AtariVectorEnv(
+                roms()[game],
+                count,
+                num_threads=self.threads,
+                autoreset_mode="SameStep",
+                stack_num=STACK,
+                img_height=frame_size,
+                img_width=frame_size,
+                **rules(protocol),
+                **options,
+            )
         self.interface = Interface(self.ale.single_observation_space, self.ale.single_action_space)
         actions = len(self.ale.ale.get_action_set())
         shape = (STACK, frame_size, frame_size)

@@ -12,7 +12,7 @@ from dqn.speed.shortcut import Shortcut
 
 
 class Recording(NamedTuple):
-    replay: Callable[[], None]
+    replay: Callable[[], object]
     output: Tensor  # each replay leaves its result here
 
 

@@ -38,7 +38,7 @@ def layers_of(network: QNetwork) -> list[Dense]:
     if not (network.uses_bfloat16 or prefers_onednn()):
         return []
     layers: list[Any] = [*network.torso.modules(), *network.dense, network.hidden]
-    layers += [] if network.uses_bfloat16 else [network.output]
+    layers += [network.output] if prefers_onednn() else []
     dense = [layer for layer in layers if type(layer) in (Dense, NoisyDense)]
     return [layer for layer in dense if layer.weight.numel() >= FEWEST_WEIGHTS]
 
@@ -49,7 +49,6 @@ class LargeLayers(LayerShortcut):
     def __init__(self, network: QNetwork) -> None:
         super().__init__("large dense layers", tolerance=0.05 if network.uses_bfloat16 else 1e-4)
         self._forward, self._is_policy = network.forward, False
-        self._dtype = torch.bfloat16 if network.uses_bfloat16 else torch.float32
         self._casts: dict[int, tuple[int, Tensor]] = {}  # by a weight's id: its version and cast
 
     def forward(self, observation: Observation, deterministic: bool = False) -> Values:
@@ -61,9 +60,9 @@ class LargeLayers(LayerShortcut):
 
     def layer_forward(self, layer: Dense, input: Tensor, noise: bool = False) -> Tensor:
         is_small = input.numel() * layer.out_features < FEWEST_PRODUCTS
-        is_in_its_type = (self._dtype == torch.bfloat16) == torch.is_autocast_enabled("cpu")
+        gains = torch.is_autocast_enabled("cpu") or prefers_onednn()
         plain = partial(type(layer).forward, layer, noise=noise)
-        if self._is_policy or is_small or not is_in_its_type:
+        if self._is_policy or is_small or not gains:
             return plain(input)
         return self.checked_call(layer, partial(self._layer, layer, noise=noise), plain, input)
 
@@ -87,16 +86,18 @@ class LargeLayers(LayerShortcut):
         if noise and isinstance(layer, NoisyDense):
             e_in, e_out = layer.draw_noise()
             spread = self._product(rows * e_in, layer.weight_sigma, layer.bias_sigma)
-            output = output.addcmul(spread, e_out).to(self._dtype)
+            output = output.addcmul(spread, e_out).to(spread.dtype)
         # Autograd would copy a view's gradient for the ReLU that changes it.
         return output if input.ndim == 2 else output.unflatten(0, input.shape[:-1])
 
     def _product(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return _Product.apply(rows, weight, bias, weight)
         version, cast = self._casts.get(id(weight), (None, weight))
-        if version != weight._version and self._dtype != weight.dtype:
-            cast = weight.detach().to(self._dtype)
+        if version != weight._version:
+            cast = weight.detach().bfloat16()
             self._casts[id(weight)] = weight._version, cast
-        return _Product.apply(rows.to(self._dtype), weight, bias.to(self._dtype), cast)
+        return _Product.apply(rows.bfloat16(), weight, bias.bfloat16(), cast)
 
 
 class _Product(torch.autograd.Function):

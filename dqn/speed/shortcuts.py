@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from dqn.agent.replay_agent import ReplayAgent
@@ -16,9 +17,11 @@ from dqn.speed import (
     large_layers,
     shared_target_pass,
     sparse_convolutions,
+    taken_actions,
 )
 from dqn.speed.capture import Captured, Recorder, Recording
 from dqn.speed.shortcut import Shortcut
+from dqn.speed.threads import emulators_delay, gains_from_lanes
 
 IN_UPDATE = ("network", "loss", "target", "auxiliary")
 
@@ -26,7 +29,8 @@ IN_UPDATE = ("network", "loss", "target", "auxiliary")
 class Shortcuts:
     """`own` names the parts that are users' code, and `opaque` those not marked as capturable.
 
-    `own_state` is the tensors of those parts.
+    `own_state` is the tensors of those parts. With two or more `cores`, PyTorch's threads may be
+    divided between two lanes. `has_emulators` says that those run while the agent learns.
     """
 
     def __init__(
@@ -36,12 +40,20 @@ class Shortcuts:
         opaque: Collection[str] = (),
         own_state: Collection[Tensor] = (),
         record: Recorder | None = None,
+        cores: int = 1,
+        has_emulators: bool = False,
     ) -> None:
         self._agent = agent
         self.installed: list[Shortcut] = []
         self.recordings: dict[int, Captured] = {}  # of the update, by its group or batch size
         self._usual: list[Captured] = []
         self._large: list[large_layers.LargeLayers] = []
+        # A recording would freeze whatever users' code does in Python, such as counting its calls.
+        self._unrecordable = [part for part in IN_UPDATE if part in opaque]
+        self.lanes = 1
+        is_on_tape = agent.device.type == "cpu" and "network" not in own and not self._unrecordable
+        if record is None and is_on_tape and cores > 1 and gains_from_lanes(agent):
+            record = self._add_second_lane()
         # Its products are MKL's, so it loses to plain convolutions where oneDNN is much faster.
         is_sparse = agent.device.type == "cpu" and not large_layers.prefers_onednn()
         if record is None and is_sparse and "network" not in own:
@@ -51,21 +63,26 @@ class Shortcuts:
         is_built_in = not {"network", "target", "auxiliary"} & {*own}  # all that calls a network
         if agent.device.type == "cpu" and is_built_in:
             self._add_large_layers()
+            if taken_actions.applies(agent.settings, agent.learner.online):
+                taken = taken_actions.TakenActions(agent.learner)
+                self._replace(agent.learner, "update", taken.update)
+                self.installed.append(taken)
         if agent.device.type == "cpu" and "network" not in own:
             self._add_convolution_gradients()
-        if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and is_built_in:
+        shares_target = is_built_in and self.lanes == 1  # the first update would wait for it all
+        if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and shares_target:
             shared = shared_target_pass.SharedTargetPass(agent)
             self._replace(agent, "update_in_turn", shared.update_in_turn)
             self._replace(agent.learner.target, "forward", shared.forward)
             self.installed.append(shared)
-        # A recording would freeze whatever users' code does in Python, such as counting its calls.
-        self._unrecordable = [part for part in IN_UPDATE if part in opaque]
         if record is not None and "network" not in opaque:
             acting = self._capture("acting", agent.actor.forward, [], record)
             self._replace(agent.actor, "forward", acting)
         if record is not None and not self._unrecordable:
             state = [*agent.tensors().values(), *own_state]
             if isinstance(agent, ReplayAgent):
+                if self.lanes > 1 and has_emulators:
+                    record = partial(record, delay=emulators_delay(agent, cores))  # type: ignore[call-arg]
                 self._record_groups(agent, record, state)
             else:
                 self._record_rollouts(agent, record, state)
@@ -76,7 +93,8 @@ class Shortcuts:
             shortcut.check_again()
 
     def in_use(self) -> list[str]:
-        return list(dict.fromkeys(s.name for s in self.installed if s.active))
+        names = list(dict.fromkeys(s.name for s in self.installed if s.active))
+        return [*names, "two lanes"] if self.lanes > 1 else names
 
     def why_no_graphs(self) -> str | None:
         """None if the usual update is replayed from a recording."""
@@ -88,6 +106,16 @@ class Shortcuts:
     @staticmethod
     def _replace(owner: object, method: str, shortcut: Callable[..., object]) -> None:
         setattr(owner, method, shortcut)
+
+    def _add_second_lane(self) -> Recorder | None:
+        try:
+            from dqn.speed.lanes import SecondLane
+            from dqn.speed.tape import record_tape
+        except (ImportError, AttributeError):
+            return None
+        self.lanes = 2
+        torch.set_num_threads(max(1, torch.get_num_threads() // self.lanes))
+        return partial(record_tape, second_lane=SecondLane())
 
     def _add_sparse_convolutions(self) -> None:
         learner = self._agent.learner

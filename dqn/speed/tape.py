@@ -4,6 +4,8 @@ A small network spends most of its time in Python, in autograd and in making vie
 leaves its other threads idle meanwhile. A replay has none of those.
 """
 
+import sys
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,35 +19,73 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dqn.speed.capture import NotWorthRecording, Recording
-from dqn.speed.tape_passes import Kernel, shorten
+from dqn.speed.lanes import Call, SecondLane, predecessors, schedule
+from dqn.speed.tape_passes import Kernel, share_memory, shorten, split
 
-MOST_BYTES = (
-    2**29
-)  # of buffers while recording; a larger function is bound by arithmetic and memory
+MOST_BYTES = 2**29  # of buffers while recording; a larger function is bound by arithmetic
+# Other programs must not lengthen a kernel's time. Windows counts a thread's too coarsely.
+_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 aten = torch.ops.aten
 _ARITHMETIC = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
-def record_tape(call: Callable[[], Tensor], most_bytes: float = MOST_BYTES) -> Recording:
+def record_tape(
+    call: Callable[[], Tensor],
+    most_bytes: float = MOST_BYTES,
+    second_lane: SecondLane | None = None,
+    delay: float = 0,
+) -> Recording:
+    """`delay` is how long the second lane's core has other work when a replay begins."""
     with _Tape(most_bytes) as tape:
         output = call()
 
     visible = {tensor.untyped_storage() for made in tape.made if (tensor := made()) is not None}
-    kernels = []
-    for recorded in shorten(tape.kernels, visible):
-        with torch.inference_mode():
-            kernels.append(_again(recorded))
-            # `_again` tries each kernel, so those before it must have left its inputs.
-            if not recorded.changed:
-                kernels[-1]()
+    temporaries = {memory for kernel in tape.kernels for memory in kernel.makes} - visible
+    kernels, lanes = shorten(tape.kernels, temporaries), None
+    if second_lane is not None:
+        kernels, lanes = _in_two_lanes(split(kernels), delay)
+    share_memory(kernels, temporaries, lanes or [0] * len(kernels))
+    calls = _calls(kernels)
+    if second_lane is not None and lanes and any(lanes):
+        return Recording(second_lane.share(calls, predecessors(kernels), lanes), output)
 
     def replay() -> None:
         with torch._C._InferenceMode(True):
-            for kernel in kernels:
-                kernel()
+            for call in calls:
+                call()
 
     return Recording(replay, output)
+
+
+def _in_two_lanes(kernels: list[Kernel], delay: float) -> tuple[list[Kernel], list[int]]:
+    """The kernels in the order in which they should start, and the lane of each."""
+    calls = _calls(kernels)
+    seconds = list(map(min, _timed(calls), _timed(calls)))
+    slots = schedule(predecessors(kernels), seconds, delay)
+    order = sorted(range(len(kernels)), key=lambda index: slots[index].start)
+    return [kernels[index] for index in order], [slots[index].lane for index in order]
+
+
+@torch.inference_mode()
+def _timed(calls: list[Call]) -> list[float]:
+    seconds = []
+    for call in calls:
+        start = _clock()
+        call()
+        seconds.append(_clock() - start)
+    return seconds
+
+
+@torch.inference_mode()
+def _calls(kernels: list[Kernel]) -> list[Call]:
+    calls = []
+    for kernel in kernels:
+        calls.append(_again(kernel))
+        # `_again` tries each kernel, so those before it must have left its inputs.
+        if not kernel.changed:
+            calls[-1]()
+    return calls
 
 
 class _Tape(TorchDispatchMode):
@@ -77,7 +117,7 @@ class _Tape(TorchDispatchMode):
         return result
 
 
-def _again(kernel: Kernel) -> Callable[[], object]:
+def _again(kernel: Kernel) -> Call:
     """A call that repeats the kernel, and leaves its results where they are now."""
     op, args, kwargs, results = kernel.op, kernel.args, kernel.kwargs, kernel.results
     if op in _ARITHMETIC and args[0].dtype == torch.float32 and isinstance(args[1], int | float):

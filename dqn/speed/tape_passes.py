@@ -12,6 +12,7 @@ from torch import Tensor
 from torch import UntypedStorage as Memory
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+LARGE_PARAMETER = 2**17  # numbers; it gets a step of Adam to itself
 aten = torch.ops.aten
 _READ_ONLY_A_SHAPE = {aten.ones_like.default, aten.full_like.default, aten.new_zeros.default}
 
@@ -53,13 +54,9 @@ def _tensors(nest: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(nest) if isinstance(leaf, Tensor)]
 
 
-def shorten(kernels: list[Kernel], visible: set[Memory]) -> list[Kernel]:
-    """`visible` is the memory that kernels made, and that others may read after a replay."""
-    temporaries = {memory for kernel in kernels for memory in kernel.makes} - visible
+def shorten(kernels: list[Kernel], temporaries: set[Memory]) -> list[Kernel]:
     kernels = list(_without_repeats(kernels, temporaries))
-    kernels = list(_needed(kernels, temporaries))[::-1]
-    _share_memory(kernels, temporaries)
-    return kernels
+    return list(_needed(kernels, temporaries))[::-1]
 
 
 def _without_repeats(kernels: list[Kernel], temporaries: set[Memory]) -> Iterator[Kernel]:
@@ -100,18 +97,42 @@ def _needed(kernels: list[Kernel], temporaries: set[Memory]) -> Iterator[Kernel]
             yield kernel
 
 
-def _share_memory(kernels: list[Kernel], temporaries: set[Memory]) -> None:
-    """A temporary takes the place of the latest one that is done with, which is still in cache."""
+def split(kernels: list[Kernel]) -> list[Kernel]:
+    """A kernel that does several independent things becomes one for each."""
+    return [part for kernel in kernels for part in _parts(kernel)]
+
+
+def _parts(kernel: Kernel) -> Iterator[Kernel]:
+    op, args, kwargs = kernel.op, kernel.args, kernel.kwargs
+    if op is aten.convolution_backward.default and all(args[-1][:2]):
+        for wanted in ([True, False, False], [False, *args[-1][1:]]):  # input; weights and bias
+            results = [
+                r if is_wanted else None
+                for r, is_wanted in zip(kernel.results, wanted, strict=True)
+            ]
+            yield Kernel(op, (*args[:-1], wanted), kwargs, results)
+    elif op.overloadpacket is aten._fused_adamw_:
+        groups = defaultdict(list)
+        for index, parameter in enumerate(args[0]):
+            groups[index if parameter.numel() >= LARGE_PARAMETER else None].append(index)
+        for group in groups.values():
+            yield Kernel(op, [column and [column[i] for i in group] for column in args], kwargs, [])
+    else:
+        yield kernel
+
+
+def share_memory(kernels: list[Kernel], temporaries: set[Memory], lanes: list[int]) -> None:
+    """A temporary takes the place of the latest that its lane is done with, which is in cache."""
     last_use = {memory: kernel for kernel in kernels for memory in kernel.reads + kernel.makes}
-    free: defaultdict[int, list[Memory]] = defaultdict(list)  # by size
+    free: defaultdict[tuple[int, int], list[Memory]] = defaultdict(list)  # by lane and size
     places: dict[Memory, Memory] = {}
-    for kernel in kernels:
+    for kernel, lane in zip(kernels, lanes, strict=True):
         for memory in kernel.makes:
             if memory in temporaries:
-                same_size = free[memory.nbytes()]
+                same_size = free[lane, memory.nbytes()]
                 places[memory] = same_size.pop() if same_size else memory
         for memory in dict.fromkeys(kernel.reads + kernel.makes):
             if memory in places and last_use[memory] is kernel:
-                free[memory.nbytes()].append(places[memory])
+                free[lane, memory.nbytes()].append(places[memory])
     for kernel in kernels:
         kernel.move(places)

@@ -29,6 +29,7 @@ from dqn.device import (
     random_state,
     set_random_state,
 )
+from dqn.envs.atari import AtariEnvs
 from dqn.envs.gym import GymEnvs
 from dqn.envs.info import InfoMeans
 from dqn.errors import BadInput
@@ -97,7 +98,7 @@ class DeepTraining(Training):
             "device": str(self.device),
             "hardware": _hardware(self.device),
             "precision": "bfloat16" if self._bfloat16 else "tf32" if self._tf32 else "float32",
-            "threads": torch.get_num_threads(),
+            "threads": torch.get_num_threads() * (self.shortcuts.lanes if self.shortcuts else 1),
             "replay_device": str(self._placement.device),
             "shortcuts": ", ".join(self.shortcuts.in_use() if self.shortcuts else []) or "none",
         }
@@ -108,7 +109,9 @@ class DeepTraining(Training):
         self._bfloat16 = choose_bfloat16(config.precision, name, device, is_wide)
         if config.threads == "auto":
             cores = machine.torch_cores(cores)
-            cores = useful_threads(config.agent, layout, device, cores) if HAS_SPEED else cores
+        self._cores = cores
+        if config.threads == "auto" and HAS_SPEED:
+            cores = useful_threads(config.agent, layout, device, cores)
         numerics.set_threads(cores, cleanup)
         self._tf32: list[str] = []
         if device.type == "cuda":
@@ -155,7 +158,9 @@ class DeepTraining(Training):
         self.agent = kind(settings, actor, learner, self.replay)
         self.shortcuts = None
         if self.config.capture and HAS_SPEED:
-            self.shortcuts = Shortcuts(self.agent, parts.own, parts.opaque, parts.tensors())
+            own = parts.own, parts.opaque, parts.tensors()
+            is_atari = isinstance(self.envs, AtariEnvs)
+            self.shortcuts = Shortcuts(self.agent, *own, cores=self._cores, has_emulators=is_atari)
         self.unrepeatable = rehearsal.rehearse(self.agent, parts, self.envs.observation)
         if self.shortcuts:
             self.shortcuts.check_again()

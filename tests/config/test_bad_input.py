@@ -133,3 +133,8 @@ def test_a_missing_package_of_the_docs_is_named_with_its_install_line(cli, monke
     monkeypatch.setitem(sys.modules, "minigrid", None)
     assert "pip install minigrid" in cli("train env=minigrid:MiniGrid-Empty-5x5-v0").err
     assert "pip install" not in cli("train env=mnie:Env").err
+
+
+def test_a_dotted_key_as_an_argument_is_sent_to_overrides():
+    with pytest.raises(dqn.BadInput, match=r"Write overrides={'atari.protocol': 'classic'}"):
+        dqn.train(env="Pong", **{"atari.protocol": "classic"})

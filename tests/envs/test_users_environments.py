@@ -78,7 +78,8 @@ def test_the_replay_gives_back_each_part_as_it_was_seen_and_stores_it_once(build
     image = spaces.Box(0, 255, (40, 30, 3), np.uint8)
     space = spaces.Tuple([spaces.Dict(a=image, b=spaces.Discrete(3)), spaces.Box(0, 1, (2, 3, 3))])
     training = build(
-        "agent=dqn frame_stack=3 num_envs=2 agent.batch_size=2", env=lambda: Noise(space)
+        "agent=dqn frame_stack=3 num_envs=2 agent.batch_size=2 agent.replay.capacity=2e5",
+        env=lambda: Noise(space),
     )
     seen = [training.envs.observation]
     seen += [training.envs.observation for _ in zip(range(40), training, strict=False)]

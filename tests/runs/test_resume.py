@@ -44,10 +44,14 @@ def lasting(directory):
         (CARTPOLE, 400),
         (f"env=toys:pixels {SMALL} agent=btr agent.network=impala agent.impala_width=1", 120),
         (
-            f"env=Breakout {SMALL} num_envs=2 eval.episodes=1 atari.frame_size=36 agent.n_step=3",
+            f"env=Breakout {SMALL} num_envs=2 eval.episodes=1 atari.frame_size=36 agent.n_step=3 "
+            "agent.replay.store=lz4 threads=2",
             400,
         ),
-        (f"env=Pong {SMALL} num_envs=2 eval.episodes=1 agent=fast atari.frame_size=36", 200),
+        (
+            f"env=Pong {SMALL} num_envs=2 eval.episodes=1 agent=fast atari.frame_size=36 threads=2",
+            200,
+        ),
         (f"env=toys:Careless {SMALL} eval.every=300", 400),
         ("agent=dyna_q env=Taxi-v4", 20_000),
         ("agent=sarsa_lambda env=FrozenLake-v1", 200_000),

@@ -190,9 +190,10 @@ def test_a_prediction_run_scores_the_policy_that_it_predicts():
     ("overrides", "threads"),
     [
         ("env=CartPole-v1", 1),
-        ("env=Pong agent=fast", 1),
-        ("env=Pong agent=fast threads=2", 2),
-        ("env=Pong agent=fast agent.batch_size=256", 2),
+        ("env=Pong agent=fast", 2),
+        ("env=Pong agent=fast capture=false", 1),
+        ("env=Pong agent=fast capture=false threads=2", 2),
+        ("env=Pong agent=fast capture=false agent.batch_size=256", 2),
         ("env=Pong agent=dqn", 2),
     ],
 )

@@ -1,5 +1,7 @@
 """Convolutions' gradients in bfloat16, against PyTorch's in float32."""
 
+from functools import partial
+
 import pytest
 import torch
 from switches import TINY
@@ -11,11 +13,14 @@ from dqn.speed.convolution_gradients import ConvolutionGradients
 
 @pytest.mark.parametrize(
     ("batch", "geometry"),
-    [(70, (4, 6, 8, 4, 0)), (3, (3, 5, 4, 2, 0)), (1, (8, 8, 5, 5, 0)), (5, (2, 4, 3, 2, 1))],
+    [(70, (4, 6, 8, 4, 0)), (3, (9, 5, 4, 2, 0)), (1, (8, 8, 5, 5, 0)), (5, (2, 4, 3, 2, 1))],
 )
-def test_they_equal_those_of_float32(caplog, batch, geometry):
+@pytest.mark.parametrize(("threads", "size"), [(1, (13, 18)), (1, (20, 40)), (2, (20, 40))])
+def test_they_equal_those_of_float32(caplog, request, batch, geometry, threads, size):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
     torch.manual_seed(0)
-    layer, images = Conv(*geometry), torch.randn(batch, geometry[0], 13, 18, requires_grad=True)
+    layer, images = Conv(*geometry), torch.randn(batch, geometry[0], *size, requires_grad=True)
     with torch.autocast("cpu", torch.bfloat16):
         output = ConvolutionGradients().convolve(layer, images, layer.weight)
     assert "_Convolution" in output.grad_fn.name() and not caplog.text

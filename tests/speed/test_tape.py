@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from training import assert_same_state, until_step, until_updates
 
 from dqn.speed import tape
 from dqn.speed.capture import Captured
+from dqn.speed.lanes import SecondLane
 
 CPU = torch.device("cpu")
 MORE = [
@@ -94,9 +96,16 @@ STEPS = st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 99), st.integers(0
 
 
 @settings(max_examples=150)
-@given(st.lists(STEPS, min_size=1, max_size=14), st.integers(0, 99))
-def test_a_shortened_tape_does_what_any_program_does(program, kept):
-    """With repeats, unused results, constants, views, changes in place, and a value put aside."""
+@given(
+    st.lists(STEPS, min_size=1, max_size=14),
+    st.integers(0, 99),
+    st.none() | st.randoms(use_true_random=True),
+)
+def test_a_shortened_tape_does_what_any_program_does(program, kept, timing):
+    """With repeats, unused results, constants, views, changes in place, and a value put aside.
+
+    With `timing` it runs in two lanes, by a schedule for made-up durations.
+    """
 
     def three_calls(make):
         state, aside = torch.arange(9.0).view(3, 3), []
@@ -113,7 +122,8 @@ def test_a_shortened_tape_does_what_any_program_does(program, kept):
         return torch.stack([torch.stack([run(), state, *aside]) for _ in range(3)])
 
     def replayed(call):
-        recording = tape.record_tape(call)
+        with patch.object(tape, "_timed", lambda calls: [timing.random() for _ in calls]):
+            recording = tape.record_tape(call, second_lane=timing and SecondLane())
         return lambda: recording.replay() or recording.output
 
     wanted = three_calls(lambda call: call)
