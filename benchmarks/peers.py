@@ -29,17 +29,17 @@ PQN = {
     "dqn-lab, defaults": partial(peer_pqn.dqn_lab, defaults=True),
     "A plain PyTorch loop": peer_pqn.plain_loop,
 }
-SETTLE = 16  # updates before the first turn
+SETTLE = 16  # updates before the first turn, at least
 
 
 class Turns:
     """Holds a system up between its turns, and times each."""
 
-    def __init__(self, pipe, every):
-        self.pipe, self.every, self.start, self.seconds = pipe, every, None, 0
+    def __init__(self, pipe, every, after):
+        self.pipe, self.every, self.after, self.start, self.seconds = pipe, every, after, None, 0
 
     def tick(self, steps, updates):
-        if updates < SETTLE or steps % ENVS:
+        if updates < SETTLE or steps < self.after or steps % ENVS:
             return
         if self.start and time.perf_counter() - self.start[0] < self.seconds:
             return
@@ -59,9 +59,11 @@ class Turns:
         self.start = (time.perf_counter(), steps, updates)
 
 
-def serve(name, work, pipe):
+def serve(name, work, pipe, after):
     del os.environ["GOMP_SPINCOUNT"]  # dqn-lab sets its own, and the peers keep their default
-    (PQN if work.agent == "pqn" else SYSTEMS)[name](work, Turns(pipe, work.every).tick)
+    # The peers would need much longer on Atari, and nothing in them gets quicker as a run goes on.
+    turns = Turns(pipe, work.every, after if name in OURS or not work.atari else 0)
+    (PQN if work.agent == "pqn" else SYSTEMS)[name](work, turns.tick)
 
 
 def systems_for(work):
@@ -75,15 +77,15 @@ def systems_for(work):
     return [*OURS, "SBX", "Stable-Baselines3, 16 environments"]
 
 
-def compare(title, work, rounds, seconds):
+def compare(title, work, rounds, seconds, after):
     context, pipes, processes = multiprocessing.get_context("spawn"), {}, {}
     for name in systems_for(work):
         pipes[name], theirs = context.Pipe()
-        processes[name] = context.Process(target=serve, args=(name, work, theirs), daemon=True)
+        arguments = name, work, theirs, after
+        processes[name] = context.Process(target=serve, args=arguments, daemon=True)
         processes[name].start()
         theirs.close()
-    for pipe in pipes.values():
-        pipe.recv()
+        pipes[name].recv()
     speeds = {name: [] for name in pipes}
     for _ in range(rounds):
         for name, pipe in pipes.items():
@@ -111,6 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--game", default="SpaceInvaders", help="busy games favour us least")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=1.5, help="of a turn")
+    parser.add_argument("--after", type=int, default=30_000, help="steps before the first turn")
     args = parser.parse_args()
     require('-e ".[peers]"', "stable_baselines3", "sbx", "tianshou", "envpool", "cv2")
     works = {
@@ -124,4 +127,4 @@ if __name__ == "__main__":
     }
     print(hardware())
     for title in args.work:
-        compare(title, works[title], args.rounds, args.seconds)
+        compare(title, works[title], args.rounds, args.seconds, args.after)

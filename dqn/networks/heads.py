@@ -80,7 +80,8 @@ class ImplicitQuantiles(Quantiles):
             fractions = torch.rand(len(features), self._samples, device=features.device)
         else:
             fractions = self.midpoints[None]
-        embedded = self.embedding((fractions[:, :, None] * self.frequencies).cos()).relu()
+        embedded = self.embedding((fractions[:, :, None] * self.frequencies).cos()).relu_()
+        features = features.to(embedded.dtype)  # in bfloat16, the large product then is too
         # `len(features)` would fix the batch's size in an exported model.
         return features[:, None] * embedded, fractions.expand(features.shape[0], -1)
 

@@ -7,20 +7,19 @@ Kernels that use the same memory keep their order, so no schedule changes a bit 
 
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from dqn.speed.tape_calls import Call
 from dqn.speed.tape_passes import Kernel
 
 WAKING_SECONDS = 1e-4  # until one lane can go on from the other's result
 LANES = (0, 1)  # the first is the calling thread
 _GENERATOR = object()  # the random generator's state, which orders kernels as memory does
-
-Call = Callable[[], object]
 
 
 def predecessors(kernels: list[Kernel]) -> list[set[int]]:
@@ -143,7 +142,7 @@ def _serve(jobs: SimpleQueue[Call | None]) -> None:
 
 def _run(steps: list[_Step], inbox: SimpleQueue[bool], outbox: SimpleQueue[bool]) -> None:
     try:
-        with torch._C._InferenceMode(True):
+        with torch._C._InferenceMode(True), np.errstate(all="ignore"):
             for waits, call, signals in steps:
                 if waits and not inbox.get():
                     return

@@ -87,6 +87,8 @@ OPERATIONS = [
     lambda a, b: a.add_(b.clone()),
     lambda a, b: a[1].zero_().expand(3, 3).clone(),
     lambda a, b: a.T,
+    lambda a, b: (-a).div_(b.reciprocal().maximum(a - 0.1)),
+    lambda a, b: b.index_select(0, a.argmax(1)),
     lambda a, b: torch.ones_like(a),
     lambda a, b: torch.rand(3, 3) - a,
     lambda a, b: torch.nn.functional.layer_norm(a, [3]),
@@ -133,10 +135,27 @@ def test_a_shortened_tape_does_what_any_program_does(program, kept, timing):
 def test_repeated_unused_and_constant_kernels_are_left_out():
     def call():
         x.exp()
-        return x.sin() * x.sin() + torch.arange(4.0).cos()
+        return x.sin() * x.sin() + torch.arange(4000.0).cos()
 
-    x = torch.ones(4)
+    x = torch.ones(4000)
     replay = tape.record_tape(call).replay
     with Operations() as operations:
         replay()
     assert operations.calls == ["sin", "mul", "add"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("width", [5, 500, 5000])
+def test_numpy_takes_ties_nan_and_memory_that_moves_as_pytorch_does(width):
+    def call():
+        normal = torch.nn.functional.layer_norm(x, [width])  # large, it is given new memory
+        best = [each.argmax(1) for each in (normal, x, x / 0)]
+        return (normal / 3 - x).maximum(x.reciprocal()) + torch.stack(best).sum(0)[:, None]
+
+    x = torch.ones(3, width)
+    recording = tape.record_tape(call)
+    for seed in range(3):
+        x.copy_(torch.randint(-2, 3, x.shape, generator=torch.manual_seed(seed)))
+        x[0, seed] = torch.nan
+        recording.replay()
+        torch.testing.assert_close(recording.output, call(), rtol=0, atol=0, equal_nan=True)
