@@ -28,7 +28,7 @@ class ConvolutionGradients(LayerShortcut):
     """Wraps each convolution's `convolve`."""
 
     def __init__(self) -> None:
-        super().__init__("convolution gradients", tolerance=0.05)
+        super().__init__("convolution gradients")
 
     def convolve(self, layer: Conv, input: Tensor, weight: Tensor) -> Tensor:
         def plain(input: Tensor, weight: Tensor) -> Tensor:

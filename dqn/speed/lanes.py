@@ -92,12 +92,19 @@ class SecondLane:
     """A thread that lasts as long as this object, since oneDNN keeps its caches for each thread."""
 
     def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
         self._jobs: SimpleQueue[Call | None] = SimpleQueue()
-        Thread(target=_serve, args=[self._jobs], name="second lane", daemon=True).start()
+        self._thread = Thread(target=_serve, args=[self._jobs], name="second lane", daemon=True)
+        self._thread.start()
         weakref.finalize(self, self._jobs.put, None).atexit = False
 
     def share(self, calls: list[Call], before: list[set[int]], lanes: list[int]) -> Call:
-        """A function that makes each call in its lane, after its predecessors."""
+        """A function that makes each call in its lane, after its predecessors.
+
+        A lane waits for ever later calls of the other, so signals and waits pair up in order.
+        """
         waiting, signalling, awaited = set(), set(), [-1, -1]
         for index, lane in enumerate(lanes):
             latest = max((other for other in before[index] if lanes[other] != lane), default=-1)
@@ -111,8 +118,7 @@ class SecondLane:
         return lambda: self._run_both(*steps)
 
     def _run_both(self, first: list[_Step], second: list[_Step]) -> None:
-        to_first: SimpleQueue[bool] = SimpleQueue()
-        to_second: SimpleQueue[bool] = SimpleQueue()
+        to_first, to_second, at_rest = (SimpleQueue[bool]() for _ in range(3))
         outcome: SimpleQueue[Exception | None] = SimpleQueue()
         threads = torch.get_num_threads()
 
@@ -123,13 +129,20 @@ class SecondLane:
                 _run(second, to_second, to_first)
                 outcome.put(None)
             except Exception as error:
+                to_first.put(False)
                 outcome.put(error)
 
-        self._jobs.put(job)
+        if not self._thread.is_alive():  # in a forked process
+            self._start()
         try:
+            self._jobs.put(job)
             _run(first, to_first, to_second)
-        finally:
             error = outcome.get()
+        except BaseException:  # such as Ctrl-C; whoever catches it must find both lanes at rest
+            to_second.put(False)
+            self._jobs.put(lambda: at_rest.put(True))
+            at_rest.get()
+            raise
         if error is not None:
             raise error
 
@@ -141,13 +154,11 @@ def _serve(jobs: SimpleQueue[Call | None]) -> None:
 
 
 def _run(steps: list[_Step], inbox: SimpleQueue[bool], outbox: SimpleQueue[bool]) -> None:
-    try:
-        with torch._C._InferenceMode(True), np.errstate(all="ignore"):
-            for waits, call, signals in steps:
-                if waits and not inbox.get():
-                    return
-                call()
-                if signals:
-                    outbox.put(True)
-    finally:
-        outbox.put(False)  # after a failure, the other lane must not wait for ever
+    """A signal of False says that the other lane has failed."""
+    with torch._C._InferenceMode(True), np.errstate(all="ignore"):
+        for waits, call, signals in steps:
+            if waits and not inbox.get():
+                return
+            call()
+            if signals:
+                outbox.put(True)

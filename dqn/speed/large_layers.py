@@ -34,7 +34,7 @@ def prefers_onednn() -> bool:
 
 
 def layers_of(network: QNetwork) -> list[Dense]:
-    """Those that gain. The output layer, which many actions make large, is always in float32."""
+    """Those that may gain. The output layer, which many actions make large, is in float32."""
     if not (network.uses_bfloat16 or prefers_onednn()):
         return []
     layers: list[Any] = [*network.torso.modules(), *network.dense, network.hidden]
@@ -47,7 +47,7 @@ class LargeLayers(LayerShortcut):
     """Wraps a network's `forward`, and that of its large layers. The policy's passes stay plain."""
 
     def __init__(self, network: QNetwork) -> None:
-        super().__init__("large dense layers", tolerance=0.05 if network.uses_bfloat16 else 1e-4)
+        super().__init__("large dense layers")
         self._forward, self._is_policy = network.forward, False
         self._casts: dict[int, tuple[int, Tensor]] = {}  # by a weight's id: its version and cast
 

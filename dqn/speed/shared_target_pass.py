@@ -11,7 +11,7 @@ from dqn.agent.replay_agent import ReplayAgent
 from dqn.agent.values import Values
 from dqn.batch import Batch, Observation, chunk, tensors_in
 from dqn.device import random_state, set_random_state
-from dqn.speed.shortcut import Shortcut, agree
+from dqn.speed.shortcut import BFLOAT16_TOLERANCE, TOLERANCE, Shortcut, agree
 
 
 def applies(agent: ReplayAgent) -> bool:
@@ -30,7 +30,7 @@ class SharedTargetPass(Shortcut):
         self._network, self._device = agent.learner.target, agent.device
         self._update_in_turn, self._forward = agent.update_in_turn, self._network.forward
         rounds_coarsely = self._network.uses_bfloat16 or agent.device.type == "cuda"
-        self._tolerance = 0.05 if rounds_coarsely else 1e-4
+        self._tolerance = BFLOAT16_TOLERANCE if rounds_coarsely else TOLERANCE
         self._count = 0
         self._columns: dict[object, Observation] = {}  # by the place of each batch's part of them
         self._values: dict[object, Values] = {}  # likewise

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 logger = logging.getLogger(__name__)
 
 Pass = Callable[..., Tensor]
+TOLERANCE, BFLOAT16_TOLERANCE = 1e-4, 0.05
 
 
 class Shortcut:
@@ -34,7 +35,7 @@ class Shortcut:
 class LayerShortcut(Shortcut):
     """Wraps a method of several layers, and checks each one's output and gradients."""
 
-    def __init__(self, name: str, tolerance: float) -> None:
+    def __init__(self, name: str, tolerance: float = TOLERANCE) -> None:
         super().__init__(name)
         self._tolerance = tolerance
         self._agreed: set[nn.Module] = set()
@@ -43,9 +44,12 @@ class LayerShortcut(Shortcut):
         self._agreed.clear()
 
     def checked_call(self, layer: nn.Module, quick: Pass, plain: Pass, *inputs: Tensor) -> Tensor:
+        return (quick if self.holds_for(layer, quick, plain, *inputs) else plain)(*inputs)
+
+    def holds_for(self, layer: nn.Module, quick: Pass, plain: Pass, *inputs: Tensor) -> bool:
         if self.active and layer not in self._agreed:
             self._check(layer, quick, plain, [input.detach().requires_grad_() for input in inputs])
-        return (quick if self.active else plain)(*inputs)
+        return self.active
 
     @torch.enable_grad()
     def _check(self, layer: nn.Module, quick: Pass, plain: Pass, inputs: list[Tensor]) -> None:
@@ -62,7 +66,8 @@ class LayerShortcut(Shortcut):
             found = with_gradients(quick)
         except RuntimeError as error:  # if PyTorch's insides change
             return self.step_aside(error)
-        if all(agree(a, b, self._tolerance) for a, b in zip(found, wanted, strict=True)):
+        tolerance = BFLOAT16_TOLERANCE if wanted[0].dtype == torch.bfloat16 else self._tolerance
+        if all(agree(a, b, tolerance) for a, b in zip(found, wanted, strict=True)):
             self._agreed.add(layer)
         else:
             self.step_aside()

@@ -29,8 +29,8 @@ IN_UPDATE = ("network", "loss", "target", "auxiliary")
 class Shortcuts:
     """`own` names the parts that are users' code, and `opaque` those not marked as capturable.
 
-    `own_state` is the tensors of those parts. With two or more `cores`, PyTorch's threads may be
-    divided between two lanes. `has_emulators` says that those run while the agent learns.
+    `own_state` is the tensors of those parts. With two or more `cores`, PyTorch's number of threads
+    may be halved, for two lanes. `has_emulators` says that those run while the agent learns.
     """
 
     def __init__(
@@ -50,38 +50,19 @@ class Shortcuts:
         self._large: list[large_layers.LargeLayers] = []
         # A recording would freeze whatever users' code does in Python, such as counting its calls.
         self._unrecordable = [part for part in IN_UPDATE if part in opaque]
-        self.lanes = 1
-        is_on_tape = agent.device.type == "cpu" and "network" not in own and not self._unrecordable
-        if record is None and is_on_tape and cores > 1 and gains_from_lanes(agent):
-            record = self._add_second_lane()
-        # Its products are MKL's, so it loses to plain convolutions where oneDNN is much faster.
-        is_sparse = agent.device.type == "cpu" and not large_layers.prefers_onednn()
-        if record is None and is_sparse and "network" not in own:
-            self._add_sparse_convolutions()
-        if record is None and not self.installed:  # the work of sparse convolutions varies
-            record = _recorder(agent, own)
-        is_built_in = not {"network", "target", "auxiliary"} & {*own}  # all that calls a network
-        if agent.device.type == "cpu" and is_built_in:
-            self._add_large_layers()
-            if taken_actions.applies(agent.settings, agent.learner.online):
-                taken = taken_actions.TakenActions(agent.learner)
-                self._replace(agent.learner, "update", taken.update)
-                self.installed.append(taken)
+        self._threads, self.has_two_lanes = torch.get_num_threads(), False
+        record = record or self._choose_recorder(own, cores)
         if agent.device.type == "cpu" and "network" not in own:
             self._add_convolution_gradients()
-        shares_target = is_built_in and self.lanes == 1  # the first update would wait for it all
-        if isinstance(agent, ReplayAgent) and shared_target_pass.applies(agent) and shares_target:
-            shared = shared_target_pass.SharedTargetPass(agent)
-            self._replace(agent, "update_in_turn", shared.update_in_turn)
-            self._replace(agent.learner.target, "forward", shared.forward)
-            self.installed.append(shared)
+        if not {"network", "target", "auxiliary"} & {*own}:  # all that calls a network is ours
+            self._add_for_built_in_parts()
         if record is not None and "network" not in opaque:
             acting = self._capture("acting", agent.actor.forward, [], record)
             self._replace(agent.actor, "forward", acting)
         if record is not None and not self._unrecordable:
             state = [*agent.tensors().values(), *own_state]
             if isinstance(agent, ReplayAgent):
-                if self.lanes > 1 and has_emulators:
+                if self.has_two_lanes and has_emulators:
                     record = partial(record, delay=emulators_delay(agent, cores))  # type: ignore[call-arg]
                 self._record_groups(agent, record, state)
             else:
@@ -94,7 +75,7 @@ class Shortcuts:
 
     def in_use(self) -> list[str]:
         names = list(dict.fromkeys(s.name for s in self.installed if s.active))
-        return [*names, "two lanes"] if self.lanes > 1 else names
+        return [*names, "two lanes"] if self.has_two_lanes else names
 
     def why_no_graphs(self) -> str | None:
         """None if the usual update is replayed from a recording."""
@@ -107,15 +88,46 @@ class Shortcuts:
     def _replace(owner: object, method: str, shortcut: Callable[..., object]) -> None:
         setattr(owner, method, shortcut)
 
-    def _add_second_lane(self) -> Recorder | None:
-        try:
+    def _choose_recorder(self, own: Collection[str], cores: int) -> Recorder | None:
+        """None where nothing can be recorded, or where sparse convolutions are added instead."""
+        agent = self._agent
+        if agent.device.type == "cuda":
+            return cuda_graphs.record_cuda_graph
+        if "network" in own:
+            return None
+        record = None
+        with suppress(ImportError, AttributeError):  # they rest on private parts of PyTorch
             from dqn.speed.lanes import SecondLane
             from dqn.speed.tape import record_tape
-        except (ImportError, AttributeError):
-            return None
-        self.lanes = 2
-        torch.set_num_threads(max(1, torch.get_num_threads() // self.lanes))
-        return partial(record_tape, second_lane=SecondLane())
+
+            record = record_tape
+        if record and cores > 1 and not self._unrecordable and gains_from_lanes(agent):
+            self.has_two_lanes = True
+            torch.set_num_threads(max(1, self._threads // 2))
+            return partial(record, second_lane=SecondLane())
+        # Their products are MKL's, so they lose to plain convolutions where oneDNN is much faster.
+        if not large_layers.prefers_onednn():
+            self._add_sparse_convolutions()
+        return None if self.installed else record  # their work varies from call to call
+
+    def _add_for_built_in_parts(self) -> None:
+        agent, learner = self._agent, self._agent.learner
+        if agent.device.type == "cpu":
+            self._add_large_layers()
+        if agent.device.type == "cpu" and taken_actions.applies(agent.settings, learner.online):
+            taken = taken_actions.TakenActions(learner)
+            self._replace(learner, "update", taken.update)
+            self.installed.append(taken)
+        # With two lanes, separate target passes run beside the updates, and a shared one could not.
+        if (
+            isinstance(agent, ReplayAgent)
+            and shared_target_pass.applies(agent)
+            and not self.has_two_lanes
+        ):
+            shared = shared_target_pass.SharedTargetPass(agent)
+            self._replace(agent, "update_in_turn", shared.update_in_turn)
+            self._replace(learner.target, "forward", shared.forward)
+            self.installed.append(shared)
 
     def _add_sparse_convolutions(self) -> None:
         learner = self._agent.learner
@@ -186,6 +198,9 @@ class Shortcuts:
             recording.step_aside("a part of the learner has been replaced")
         result = recording(*inputs)
         self._forget_casts()
+        if self.has_two_lanes and not recording.active:  # the plain code wants all threads
+            self.has_two_lanes = False
+            torch.set_num_threads(self._threads)
         return result
 
     def _forget_casts(self) -> None:
@@ -213,14 +228,3 @@ class Shortcuts:
         captured = Captured(name, function, state, device, record_with_casts, version, weights)
         self.installed.append(captured)
         return captured
-
-
-def _recorder(agent: ReplayAgent | RolloutAgent, own: Collection[str]) -> Recorder | None:
-    if agent.device.type == "cuda":
-        return cuda_graphs.record_cuda_graph
-    if "network" not in own:
-        with suppress(ImportError, AttributeError):  # it rests on private parts of PyTorch
-            from dqn.speed.tape import record_tape
-
-            return record_tape
-    return None

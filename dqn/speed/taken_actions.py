@@ -14,59 +14,68 @@ from torch import Tensor
 from dqn.agent.learner import Learner, Result
 from dqn.agent.network import QNetwork
 from dqn.agent.values import Values
-from dqn.batch import Batch, Observation
+from dqn.batch import Batch
+from dqn.networks.layers import Dense
 from dqn.settings import Agent
-from dqn.speed.shortcut import LayerShortcut
+from dqn.speed.shortcut import BFLOAT16_TOLERANCE, TOLERANCE, LayerShortcut
 
 FEWEST_ACTIONS = 256
 
 
 def applies(settings: Agent, network: QNetwork) -> bool:
-    mixes_outputs = settings.dueling or settings.noisy or settings.head == "iqn"
-    return network.layout.actions >= FEWEST_ACTIONS and not mixes_outputs
+    is_separable = type(network.output) is Dense and not settings.dueling and settings.head != "iqn"
+    return is_separable and network.layout.actions >= FEWEST_ACTIONS
 
 
 class TakenActions(LayerShortcut):
-    """Wraps the learner's `update`, and within that the online network's learning pass."""
+    """Wraps the learner's `update`, and within that the online network's `values`."""
 
     def __init__(self, learner: Learner) -> None:
-        super().__init__("outputs for the taken actions", tolerance=1e-4)
-        self._learner, self._update = learner, learner.update
+        tolerance = BFLOAT16_TOLERANCE if learner.online.uses_bfloat16 else TOLERANCE
+        super().__init__("outputs for the taken actions", tolerance)
+        self._network, self._update = learner.online, learner.update
 
     def update(self, batch: Batch, target: Values | None = None) -> Result:
-        if not self.active or self._learner.auxiliary is not None:  # which sees all actions
-            return self._update(batch, target)
-        with _wrapped(self._learner.online, "learning_pass", self._learning_pass, batch.action):
+        with _wrapped(self._network, "values", self._values, batch.action):
             return self._update(batch, target)
 
-    def _learning_pass(
-        self, plain: Callable[..., Any], action: Tensor, observation: Observation
-    ) -> tuple[Values, Tensor]:
-        with _wrapped(self._learner.online, "outputs", self._outputs, action):
-            values, features = plain(observation)
-        return _OneAction(values.atoms, values.log_probs, values.fractions), features
+    def _values(
+        self, plain: Callable[..., Values], action: Tensor, features: Tensor, *more: Any
+    ) -> Values:
+        def alone(features: Tensor) -> Values:
+            with _wrapped(self._network, "outputs", self._outputs, action):
+                return plain(features).at(torch.zeros_like(action))
 
-    def _outputs(
-        self, plain: Callable[..., Tensor], action: Tensor, hidden: Tensor, noise: bool
-    ) -> Tensor:
+        passes = lambda x: alone(x).q, lambda x: plain(x).at(action).q
+        is_prediction = self._network.training and len(features) == len(action)
+        if is_prediction and self.holds_for(self._network.output, *passes, features):
+            return _Deferred(action, alone(features), partial(plain, features, *more))
+        return plain(features, *more)
+
+    def _outputs(self, plain: object, action: Tensor, hidden: Tensor, noise: bool) -> Tensor:
         """`[batch, 1, outputs]`."""
-        layer, shape = self._learner.online.output, (self._learner.online.layout.actions, -1)
-
-        def from_all(hidden: Tensor) -> Tensor:
-            return plain(hidden, noise).take_along_dim(action[:, None, None], 1)
-
-        def alone(hidden: Tensor) -> Tensor:
-            weight, bias = (
-                p.unflatten(0, shape).index_select(0, action) for p in layer.parameters()
-            )
-            return ((weight * hidden[:, None]).sum(2) + bias)[:, None]
-
-        return self.checked_call(layer, alone, from_all, hidden)
+        layer, shape = self._network.output, (self._network.layout.actions, -1)
+        weight = layer.weight.unflatten(0, shape).index_select(0, action)
+        bias = layer.bias.unflatten(0, shape).index_select(0, action)
+        return ((weight * hidden[:, None]).sum(2) + bias)[:, None]
 
 
-class _OneAction(Values):
+class _Deferred(Values):
+    """The values of all actions, which are computed only if more than the taken one's are read."""
+
+    def __init__(self, action: Tensor, taken: Values, compute: Callable[[], Values]) -> None:
+        self._action, self._taken, self._compute = action, taken, compute
+
     def at(self, action: Tensor) -> Values:
-        return super().at(torch.zeros_like(action))
+        return self._taken if action is self._action else super().at(action)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Values.__slots__:
+            raise AttributeError(name)
+        values = self._compute()
+        for field in Values.__slots__:
+            setattr(self, field, getattr(values, field))
+        return getattr(values, name)
 
 
 @contextmanager

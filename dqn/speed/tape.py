@@ -4,7 +4,6 @@ A small network spends most of its time in Python, in autograd and in making vie
 leaves its other threads idle meanwhile. A replay has none of those.
 """
 
-import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -23,8 +22,6 @@ from dqn.speed.tape_calls import Call, calls_for, run
 from dqn.speed.tape_passes import Kernel, share_memory, shorten, split
 
 MOST_BYTES = 2**29  # of buffers while recording; a larger function is bound by arithmetic
-# Other programs must not lengthen a kernel's time. Windows counts a thread's too coarsely.
-_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 aten = torch.ops.aten
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -35,7 +32,10 @@ def record_tape(
     second_lane: SecondLane | None = None,
     delay: float = 0,
 ) -> Recording:
-    """`delay` is how long the second lane's core has other work when a replay begins."""
+    """`delay` is how long the second lane's core has other work when a replay begins.
+
+    The kernels are run several times here, so the caller must restore what they change.
+    """
     with _Tape(most_bytes) as tape:
         output = call()
 
@@ -63,11 +63,13 @@ def _in_two_lanes(kernels: list[Kernel], delay: float) -> tuple[list[Kernel], li
 @torch.inference_mode()
 @np.errstate(all="ignore")
 def _timed(calls: list[Call]) -> list[float]:
+    # The thread's own time, which other programs cannot lengthen, unless that ticks too slowly.
+    clock = time.thread_time if time.thread_time() != time.thread_time() else time.perf_counter
     seconds = []
     for call in calls:
-        start = _clock()
+        start = clock()
         call()
-        seconds.append(_clock() - start)
+        seconds.append(clock() - start)
     return seconds
 
 

@@ -9,6 +9,7 @@ from dqn.agent.replay_agent import ReplayAgent
 from dqn.layout import Layout
 from dqn.networks.torsos import CONVOLUTIONS, hidden_widths, network_name
 from dqn.settings import Agent
+from dqn.speed import large_layers
 
 PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
 FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinders the emulators
@@ -34,6 +35,7 @@ def gains_from_lanes(agent: DeepAgent) -> bool:
         isinstance(agent, ReplayAgent)
         and network_name(settings, network.layout) in CONVOLUTIONS
         and settings.head != "iqn"
+        and (not settings.noisy or bool(large_layers.layers_of(network)))  # else it builds weights
         and settings.batch_size * network.layout.numbers <= MOST_NUMBERS_IN_LANES
         and sum(weight.numel() for weight in network.parameters()) <= MOST_WEIGHTS_IN_LANES
     )

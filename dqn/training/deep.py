@@ -94,11 +94,12 @@ class DeepTraining(Training):
         self._info = InfoMeans()
         self._advice_is_due = isinstance(self.envs, GymEnvs) and not config.env_workers
         self._watched: tuple[float, float, int] | None = None
+        lanes = 2 if self.shortcuts and self.shortcuts.has_two_lanes else 1
         self.machine = {
             "device": str(self.device),
             "hardware": _hardware(self.device),
             "precision": "bfloat16" if self._bfloat16 else "tf32" if self._tf32 else "float32",
-            "threads": torch.get_num_threads() * (self.shortcuts.lanes if self.shortcuts else 1),
+            "threads": torch.get_num_threads() * lanes,
             "replay_device": str(self._placement.device),
             "shortcuts": ", ".join(self.shortcuts.in_use() if self.shortcuts else []) or "none",
         }

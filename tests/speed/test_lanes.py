@@ -1,7 +1,10 @@
 """A tape on two threads, against the same kernels in their recorded order."""
 
 import gc
+import signal
 import threading
+import time
+from functools import partial
 
 import pytest
 import torch
@@ -62,6 +65,19 @@ def test_a_failure_in_either_lane_stops_both_and_reaches_the_caller(failing, err
     assert made == [0, 1, 2, 3]
 
 
+def test_ctrl_c_is_raised_only_once_the_second_lane_is_at_rest():
+    def interrupt_and_go_on():
+        time.sleep(0.02)  # the first lane has nothing to do but wait
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        made.append(True)
+
+    made = []
+    with pytest.raises(KeyboardInterrupt):
+        SecondLane().share([interrupt_and_go_on], [set()], [1])()
+    assert made
+
+
 def test_the_second_lane_takes_the_callers_number_of_threads():
     found, before = [], torch.get_num_threads()
     replay = SecondLane().share([lambda: found.append(torch.get_num_threads())], [set()], [1])
@@ -95,6 +111,7 @@ def test_any_schedule_gives_the_bits_of_one_thread(build, caplog, monkeypatch, s
     def random_seconds(calls):
         return torch.rand(len(calls), generator=generator).pow(4).tolist()
 
+    monkeypatch.setattr("dqn.speed.shortcuts.gains_from_lanes", lambda agent: True)
     generator, shared, share = torch.Generator().manual_seed(0), [], SecondLane.share
     monkeypatch.setattr(tape, "_timed", random_seconds)
     monkeypatch.setattr(SecondLane, "share", lambda *a: shared.append(a[3]) or share(*a))
@@ -125,3 +142,13 @@ def test_lanes_divide_the_threads(build, overrides, each, in_all):
 def test_users_code_that_cannot_be_recorded_keeps_all_threads(build):
     training = build(f"{PIXELS} threads=2", loss=lambda q, target: (q - target) ** 2)
     assert torch.get_num_threads() == 2 and "two lanes" not in training.shortcuts.in_use()
+
+
+def test_an_update_that_is_not_recorded_gets_all_threads_back(build, monkeypatch):
+    training = build(f"{PIXELS} threads=2")
+    training.agent.learner.loss = lambda prediction, target: (prediction.q - target.q).abs()
+    until_updates(training, 2)
+    assert torch.get_num_threads() == 2 and "two lanes" not in training.shortcuts.in_use()
+
+    monkeypatch.setattr(tape, "record_tape", partial(tape.record_tape, most_bytes=1000))
+    assert build(f"{PIXELS} threads=2").machine["threads"] == torch.get_num_threads() == 2

@@ -30,7 +30,8 @@ class ManyActions(gymnasium.Env):
 @pytest.mark.parametrize(
     "overrides", [TINY, f"{TINY} agent=c51", f"{TINY} agent=qr agent.double=true", TINY_PQN]
 )
-def test_they_give_the_same_weights(build, caplog, overrides):
+def test_they_give_the_same_weights(build, caplog, monkeypatch, overrides):
+    monkeypatch.delattr("dqn.speed.taken_actions._Deferred.__getattr__")  # no others are computed
     overrides += " agent.optimizer_eps=1e-3"  # or Adam would magnify rounding in gradients near 0
     plain = build(f"{overrides} capture=false", env=ManyActions)
     start = weights(plain)
@@ -43,12 +44,21 @@ def test_they_give_the_same_weights(build, caplog, overrides):
     ).shape == (2, 300)
 
 
-def test_an_auxiliary_loss_sees_all_actions(build):
-    def auxiliary(update):
-        shapes.add(update.values.q.shape)
-        return update.features.sum(1)
+def test_an_edit_that_reads_other_actions_gets_them(build):
+    def change(capture):
+        training = build(f"{TINY} agent.optimizer_eps=1e-3 capture={capture}", env=ManyActions)
+        training.agent.learner.auxiliary = lambda update: update.values.q.logsumexp(1)
+        start = weights(training)
+        return weights(until_updates(training, 8)) - start
 
-    shapes, training = set(), build(TINY, env=ManyActions)
-    training.agent.learner.auxiliary = auxiliary
-    until_updates(training, 2)
-    assert shapes == {(4, 300)}
+    wanted = change(False)
+    assert torch.dist(change(True), wanted) < 1e-3 * wanted.norm()
+
+
+def test_it_steps_aside_if_an_edit_mixes_the_actions(build, caplog, monkeypatch):
+    def centred(head, outputs, fractions):
+        return outputs - outputs.mean(1, keepdim=True), None, None
+
+    monkeypatch.setattr("dqn.networks.heads.Head.read", centred)
+    training = until_updates(build(TINY, env=ManyActions), 2)
+    assert NAME in caplog.text and NAME not in training.shortcuts.in_use()
