@@ -140,7 +140,7 @@ def solvers(_):
 
 def offline(folder):
     settings = tabular.Settings("q_learning", gamma=0.9)
-    for rows in (1_000, 200_000):
+    for rows in (1_000, 2_000_000):
         file, env = folder / f"{rows}.csv", gymnasium.make("Taxi-v4")
         times = [
             seconds(lambda: tabular.collect(env, file, steps=rows)),

@@ -20,6 +20,7 @@ from dqn.settings import Agent
 
 FIXED_STATES = 128
 LARGE_REWARDS = " For large rewards, set agent.normalize_targets=true."
+UPDATES_BETWEEN_DROPS = 128  # too few for a negligible moment to become denormal
 AVERAGED_POINTS = 8  # at least so many sets of weights lie in the averaging window
 
 
@@ -103,6 +104,8 @@ class DeepAgent(ABC):
         share_of_lr = linear(1, settings.lr_decay.to, self._lr_decay_steps, self._decay_elapsed)
         self.learner.optimizer.lr.fill_(settings.lr * share_of_lr)
         self.update_until(due)
+        if before // UPDATES_BETWEEN_DROPS < due // UPDATES_BETWEEN_DROPS:
+            self.learner.optimizer.drop_negligible_moments()
         if settings.weight_averaging:
             self._average_if_due(before)
 

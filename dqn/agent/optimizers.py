@@ -15,6 +15,7 @@ from torch.optim.adam import adam
 from dqn.settings import Agent
 
 WORTH_A_CALL = 2**14  # numbers; smaller gradients are joined for their norm
+NEGLIGIBLE = 1e-24  # a moment that is too small to move a weight
 BETAS = (0.9, 0.999)  # the decay of Adam's two moments
 
 
@@ -53,6 +54,11 @@ class Optimizer(ABC):
     @abstractmethod
     def step(self, gradients: list[Tensor], divisor: Tensor | None = None) -> None:
         """Descend by `gradients / divisor`, without autograd. Each has its parameter's layout."""
+
+    def drop_negligible_moments(self) -> None:
+        """A dead unit's decay into denormal numbers, on which a CPU is slow, and stay there."""
+        for moment in (*self._means, *self._squares):
+            torch.ops.aten.hardshrink.out(moment, NEGLIGIBLE, out=moment)
 
     def _shrink(self, parameter: Tensor) -> None:
         if self._decay:

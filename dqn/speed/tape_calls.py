@@ -59,7 +59,9 @@ def _by_numpy(kernel: Kernel) -> Call | None:
         return lambda: args[0].numpy().argmax(args[1], result.numpy())
     if not (is_small and isinstance(result, Tensor) and result.dtype == torch.float32):
         return None
-    if op is aten.clone.default:
+    if op is aten.pow.Tensor_Scalar and args[1] == 2:
+        return partial(np.square, args[0].numpy(), result.numpy())
+    if op is aten.clone.default or (op is aten.pow.Tensor_Scalar and args[1] == 1):
         return partial(result.numpy().__setitem__, ..., args[0].numpy())
     ufunc = _UFUNCS.get(op.overloadpacket.__name__.removesuffix("_"))
     if ufunc is None or kwargs or len(args) != ufunc.nin:
@@ -79,10 +81,17 @@ def _by_torch(kernel: Kernel) -> Call:
         args = (args[0], torch.tensor(args[1], dtype=torch.float32), *args[2:])  # once, not always
     if op is aten._foreach_add_.Scalar and (vector := _joined(args[0])) is not None:
         return partial(vector.add_, args[1])
+    if op.overloadpacket is aten._fused_adamw_ and (scale := kwargs.get("grad_scale")) is not None:
+        # Gradients are seldom clipped, and dividing them by 1 would write them all once more.
+        clipped, plain = (_quickest(op, args, kwargs | {"grad_scale": s}) for s in (scale, None))
+        divisor = scale.numpy()
+        return lambda: plain() if divisor == 1 else clipped()
     if op._schema.is_mutable:
         return _quickest(op, args, kwargs)
     if op is aten._to_copy.default:
         return partial(results[0].copy_, args[0])
+    if op is aten.empty_like.default:
+        return lambda: None
     if op is aten.new_zeros.default:
         return results[0].zero_
     if op is aten.rand.default:

@@ -12,18 +12,23 @@ from dqn.settings import Agent
 from dqn.speed import large_layers
 
 PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
+BFLOAT16_GAIN = 4  # products in the time of one in float32
 FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinders the emulators
 MOST_NUMBERS_IN_LANES = 2**22  # in a batch's observations; threads share larger kernels well
 MOST_WEIGHTS_IN_LANES = 2**23  # more may not fit on a tape
 EMULATOR_SECONDS = 1.6e-4  # what a step of Atari takes from the second lane's core
 
 
-def useful_threads(settings: Agent, layout: Layout, device: torch.device, cores: int) -> int:
+def useful_threads(
+    settings: Agent, layout: Layout, device: torch.device, cores: int, bfloat16: bool
+) -> int:
     name = network_name(settings, layout)
     if name == "mlp":
         widths = [layout.numbers, *hidden_widths(settings, layout), layout.actions]
         products = settings.batch_size * sum(a * b for a, b in pairwise(widths))
-        return min(cores, max(1, products // PRODUCTS_PER_THREAD))
+        return min(
+            cores, max(1, products // (BFLOAT16_GAIN if bfloat16 else 1) // PRODUCTS_PER_THREAD)
+        )
     small = name == "dqn2013" and settings.batch_size * layout.numbers < FEW_PIXELS
     return 1 if small and device.type == "cpu" else cores
 

@@ -112,7 +112,7 @@ class DeepTraining(Training):
             cores = machine.torch_cores(cores)
         self._cores = cores
         if config.threads == "auto" and HAS_SPEED:
-            cores = useful_threads(config.agent, layout, device, cores)
+            cores = useful_threads(config.agent, layout, device, cores, self._bfloat16)
         numerics.set_threads(cores, cleanup)
         self._tf32: list[str] = []
         if device.type == "cuda":

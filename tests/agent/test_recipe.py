@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from training import until_step
+from switches import TINY
+from training import until_step, until_updates
 
 from dqn.agent.exploration import Choice, EZGreedy
 
@@ -86,3 +87,15 @@ def test_a_buffer_of_infinities_is_not_averaged(build):
 
     training = until_step(build("env=CartPole-v1 agent.learning_starts=16", network=Masked), 200)
     assert np.isfinite(training.policy.q_values([[0, 0, 0, 0]])).all()
+
+
+def test_the_moments_of_a_dead_unit_never_become_denormal(build):
+    training = build(f"env=CartPole-v1 {TINY} agent=dqn agent.train_every=0.125")
+    learner, tiny = until_updates(training, 16).agent.learner, torch.finfo().tiny
+    learner.online.hidden.bias.detach()[:4] = -1e4
+    mean = learner.optimizer.tensors()["hidden.weight.mean"]
+    assert mean[:4].any()
+    for updates in range(32, 1000, 16):
+        until_updates(training, updates)
+        assert not ((mean != 0) & (mean.abs() < tiny)).any()
+    assert mean[4:].any() and not mean[:4].any()
