@@ -5,6 +5,7 @@ python benchmarks/survey.py [PART ...]      presets.py and tabular_speed.py time
 # Each lambda is called within its own turn of a loop.
 # ruff: noqa: B023
 
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -124,6 +125,19 @@ def exports(folder):
             yield f"{env}: export to .{suffix}", f"{call:.1f} s; as a command {whole:.1f} s"
 
 
+def searches(folder):
+    for agent, env, steps in (("q_learning", "Taxi-v4", 40_000), ("fast", "CartPole-v1", 10_000)):
+        keys = f"agent={agent}", f"env={env}", f"steps={steps}"
+        alone = command("train", *keys, f"run_dir='{folder / agent}'")
+        with contextlib.chdir(folder):
+            whole = command("tune", f"name={agent}", *keys, "--trials", 8)
+        runs = len(list((folder / "runs" / agent).rglob("summary.json")))
+        yield (
+            f"`dqn tune`, 8 trials of {env}",
+            f"{whole:.0f} s, {runs} runs; one alone {alone:.1f} s",
+        )
+
+
 def solvers(_):
     for states in (100, 2_000):
         mdp = tabular.random_mdp(states, 4, 3, seed=1)
@@ -153,7 +167,7 @@ def offline(folder):
 
 PARTS = {
     part.__name__: part
-    for part in (start_up, runs, environments, features, exports, solvers, offline)
+    for part in (start_up, runs, environments, features, exports, searches, solvers, offline)
 }
 
 print(f"{hardware()}\n\n| What | Figure |\n|---|---|")

@@ -72,7 +72,8 @@ class Replay:
     """Transitions kept, over all environments; `null` with rollouts."""
     store: Literal["auto", "raw", "lz4"]
     """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors
-    and small grids, for a replay under 400 MB, and for images on a GPU with room."""
+    and small grids, for a replay under 400 MB and a sixteenth of the memory, and for images on a GPU
+    with room."""
     prioritized: bool
     """Sample transitions by their last error."""
     alpha: Fraction
@@ -369,7 +370,7 @@ class Config:
     """`cpu`, `cuda` or `cuda:N`. `auto`: CUDA if there is one."""
     threads: Count | Auto
     """`auto`: the cores this process may use; a small network learns on fewer, and leaves the rest
-    to the emulators."""
+    to the emulators. Two [lanes](architecture.md#two-lanes) get half each, rounded down."""
     precision: Literal["auto", "float32", "bfloat16"]
     """Of the network's body. `auto`: on a processor with AVX-512 BF16, bfloat16 for built-in
     convolutions and for a scaled MLP of about 256×256 or more; likewise for Impala on a GPU.

@@ -15,7 +15,7 @@ from torch.optim.adam import adam
 from dqn.settings import Agent
 
 WORTH_A_CALL = 2**14  # numbers; smaller gradients are joined for their norm
-NEGLIGIBLE = 1e-24  # a moment that is too small to move a weight
+NEGLIGIBLE_MEAN, NEGLIGIBLE_SQUARE = 1e-24, 1e-34  # too small to matter beside an optimiser's ε
 BETAS = (0.9, 0.999)  # the decay of Adam's two moments
 
 
@@ -56,9 +56,10 @@ class Optimizer(ABC):
         """Descend by `gradients / divisor`, without autograd. Each has its parameter's layout."""
 
     def drop_negligible_moments(self) -> None:
-        """A dead unit's decay into denormal numbers, on which a CPU is slow, and stay there."""
-        for moment in (*self._means, *self._squares):
-            torch.ops.aten.hardshrink.out(moment, NEGLIGIBLE, out=moment)
+        """A dead unit's moments would decay into denormal numbers, on which a CPU is slow."""
+        for mean, square in zip(self._means, self._squares, strict=True):
+            torch.ops.aten.hardshrink.out(mean, NEGLIGIBLE_MEAN, out=mean)
+            torch.ops.aten.hardshrink.out(square, NEGLIGIBLE_SQUARE, out=square)
 
     def _shrink(self, parameter: Tensor) -> None:
         if self._decay:

@@ -64,7 +64,7 @@ def _by_numpy(kernel: Kernel) -> Call | None:
     if op is aten.clone.default or (op is aten.pow.Tensor_Scalar and args[1] == 1):
         return partial(result.numpy().__setitem__, ..., args[0].numpy())
     ufunc = _UFUNCS.get(op.overloadpacket.__name__.removesuffix("_"))
-    if ufunc is None or kwargs or len(args) != ufunc.nin:
+    if ufunc is None or op.namespace != "aten" or kwargs or len(args) != ufunc.nin:
         return None
     operands = [a.numpy() if isinstance(a, Tensor) else np.array(a, np.float32) for a in args]
     return partial(ufunc, *operands, out=result.numpy())
