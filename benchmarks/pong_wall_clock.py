@@ -1,6 +1,6 @@
 """The wall time that the README's Pong command takes to reach a 20-game mean of 18, on all cores.
 
-python benchmarks/pong_wall_clock.py [--seeds 50 51 52 53 54] [--limit 360]
+python benchmarks/pong_wall_clock.py [--seeds 60 61 62 63 64] [--limit 360]
 
 Stable-Baselines3's DQN is timed before each run, so that the machine's drift meets both alike.
 """
@@ -49,7 +49,7 @@ def peer_seconds():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(50, 55))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(60, 65))
     parser.add_argument("--limit", type=float, default=360, help="seconds for each run")
     args = parser.parse_args()
     require("stable-baselines3 opencv-python-headless", "stable_baselines3", "cv2")

@@ -72,8 +72,8 @@ class Replay:
     """Transitions kept, over all environments; `null` with rollouts."""
     store: Literal["auto", "raw", "lz4"]
     """Frames lie `raw` on the device or as `lz4` in host memory. `auto`: raw for vectors
-    and small grids, for a replay under 400 MB and a sixteenth of the memory, and for images on a GPU
-    with room."""
+    and small grids, for a replay under 400 MB and a sixteenth of the memory, and for images on a
+    GPU with room."""
     prioritized: bool
     """Sample transitions by their last error."""
     alpha: Fraction
