@@ -11,10 +11,9 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from dqn.speed.tape_calls import Call
+from dqn.speed.tape_calls import Call, replaying
 from dqn.speed.tape_passes import Kernel
 
 WAKING_SECONDS = 1e-4  # until one lane can go on from the other's result
@@ -155,7 +154,7 @@ def _serve(jobs: SimpleQueue[Call | None]) -> None:
 
 def _run(steps: list[_Step], inbox: SimpleQueue[bool], outbox: SimpleQueue[bool]) -> None:
     """A signal of False says that the other lane has failed."""
-    with torch._C._InferenceMode(True), np.errstate(all="ignore"):
+    with replaying():
         for waits, call, signals in steps:
             if waits and not inbox.get():
                 return

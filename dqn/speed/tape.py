@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,7 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dqn.speed.capture import NotWorthRecording, Recording
 from dqn.speed.lanes import SecondLane, predecessors, schedule
-from dqn.speed.tape_calls import Call, calls_for, run
+from dqn.speed.tape_calls import Call, calls_for, replaying, run
 from dqn.speed.tape_passes import Kernel, share_memory, shorten, split
 
 MOST_BYTES = 2**29  # of buffers while recording; a larger function is bound by arithmetic
@@ -60,8 +59,7 @@ def _in_two_lanes(kernels: list[Kernel], delay: float) -> tuple[list[Kernel], li
     return [kernels[index] for index in order], [slots[index].lane for index in order]
 
 
-@torch.inference_mode()
-@np.errstate(all="ignore")
+@replaying()
 def _timed(calls: list[Call]) -> list[float]:
     # The thread's own time, which other programs cannot lengthen, unless that ticks too slowly.
     clock = time.thread_time if time.thread_time() != time.thread_time() else time.perf_counter

@@ -1,7 +1,7 @@
 """The quickest call that repeats each kernel of a tape, with bit-identical results."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -16,7 +16,6 @@ Call = Callable[[], object]
 
 SMALL_BYTES = 2**13  # such memory is never swapped for other, so NumPy may hold on to it
 aten = torch.ops.aten
-_WITH_NUMBERS = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
 # Both libraries round these exactly. Their square roots, for one, differ.
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -29,14 +28,20 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
-def run(calls: list[Call]) -> None:
+@contextmanager
+def replaying() -> Iterator[None]:
+    """The calls need no autograd, and NumPy must take infinities as silently as PyTorch does."""
     with torch._C._InferenceMode(True), np.errstate(all="ignore"):
+        yield
+
+
+def run(calls: list[Call]) -> None:
+    with replaying():
         for call in calls:
             call()
 
 
-@torch.inference_mode()
-@np.errstate(all="ignore")
+@replaying()
 def calls_for(kernels: list[Kernel]) -> list[Call]:
     calls = []
     for kernel in kernels:
@@ -77,8 +82,6 @@ def _is_small(tensor: Tensor) -> bool:
 def _by_torch(kernel: Kernel) -> Call:
     """A call that repeats the kernel, and leaves its results where they are now."""
     op, args, kwargs, results = kernel.op, kernel.args, kernel.kwargs, kernel.results
-    if op in _WITH_NUMBERS and args[0].dtype == torch.float32 and isinstance(args[1], int | float):
-        args = (args[0], torch.tensor(args[1], dtype=torch.float32), *args[2:])  # once, not always
     if op is aten._foreach_add_.Scalar and (vector := _joined(args[0])) is not None:
         return partial(vector.add_, args[1])
     if op.overloadpacket is aten._fused_adamw_ and (scale := kwargs.get("grad_scale")) is not None:
