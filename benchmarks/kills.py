@@ -26,11 +26,11 @@ from pathlib import Path
 from harness import DQN, Run, train
 
 STATES = "checkpoint/state-*.safetensors"
-# The replay wraps several times, and games end within the run.
+# The replay is compressed, as a large one is. It wraps several times, and games end within the run.
 ATARI = (
     "env=Breakout num_envs=2 steps=2400 agent.learning_starts=200 agent.replay.capacity=500 "
     "agent.batch_size=8 agent.train_every=8 agent.target_sync=200 agent.epsilon.steps=2000 "
-    "checkpoint.every=50 eval.episodes=0"
+    "agent.replay.store=lz4 checkpoint.every=50 eval.episodes=0"
 )
 CASES = {
     "dqn": f"agent=dqn {ATARI}",

@@ -19,7 +19,7 @@ SMALL, FULL = 10_000, 1_000_000
 
 def full_replay():
     """Both replays hold the same frames of Qbert; the full one has a hundred copies of each."""
-    qbert = ("env=Qbert", *LEARNING[1:])
+    qbert = ("env=Qbert", "agent.replay.store=lz4", *LEARNING[1:])
     with (
         build(*qbert, f"agent.learning_starts={SMALL}", f"agent.replay.capacity={SMALL}") as small,
         build(*qbert, f"agent.learning_starts={FULL}") as full,
