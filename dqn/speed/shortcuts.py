@@ -30,7 +30,7 @@ class Shortcuts:
     """`own` names the parts that are users' code, and `opaque` those not marked as capturable.
 
     `own_state` is the tensors of those parts. With two or more `cores`, PyTorch's number of threads
-    may be halved, for two lanes. `has_emulators` says that those run while the agent learns.
+    may be halved, for two lanes. `has_emulators` is true on Atari, whose emulators need a core too.
     """
 
     def __init__(

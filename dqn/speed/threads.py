@@ -12,7 +12,7 @@ from dqn.settings import Agent
 from dqn.speed import large_layers
 
 PRODUCTS_PER_THREAD = 2**21  # in an MLP's pass; fewer do not pay for waking a thread
-BFLOAT16_GAIN = 4  # products in the time of one in float32
+BFLOAT16_GAIN = 4  # how much faster its matrix products are than float32's
 FEW_PIXELS = 2**19  # in a batch of the 2013 network; a second thread only hinders the emulators
 MOST_NUMBERS_IN_LANES = 2**22  # in a batch's observations; threads share larger kernels well
 MOST_WEIGHTS_IN_LANES = 2**23  # more may not fit on a tape
@@ -36,11 +36,12 @@ def useful_threads(
 def gains_from_lanes(agent: DeepAgent) -> bool:
     """Whether two threads should run kernels side by side, and not share each kernel."""
     settings, network = agent.settings, agent.learner.online
+    # IQN, and noisy layers without the shortcut for large layers, need more memory than a tape has.
     return (
         isinstance(agent, ReplayAgent)
         and network_name(settings, network.layout) in CONVOLUTIONS
         and settings.head != "iqn"
-        and (not settings.noisy or bool(large_layers.layers_of(network)))  # else it builds weights
+        and (not settings.noisy or bool(large_layers.layers_of(network)))
         and settings.batch_size * network.layout.numbers <= MOST_NUMBERS_IN_LANES
         and sum(weight.numel() for weight in network.parameters()) <= MOST_WEIGHTS_IN_LANES
     )

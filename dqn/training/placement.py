@@ -17,7 +17,8 @@ from dqn.settings import Agent
 SLOT_BYTES = 26  # a slot's action, reward, flags, successor and priority
 BLOCK_BYTES = 120  # Python's own memory for one compressed frame
 SMALL_FRAME_BYTES = 2**11  # a smaller image gains less by compression than it costs
-SMALL_BYTES, SMALL_SHARE = 4 * 10**8, 1 / 16  # a replay within both stays raw, which is quicker
+MOST_RAW_BYTES = 4 * 10**8  # a smaller replay is not compressed, so that sampling is quicker
+MOST_RAW_SHARE = 1 / 16  # of the memory, likewise
 GPU_RESERVE = 2 * 10**9  # bytes left for updates, graphs and evaluation
 
 
@@ -64,7 +65,8 @@ def place_replay(
         if choice == "raw" or (raw <= room and not host_because):
             return Placement(device, frozenset(), raw)
         reason = host_because or f"it needs {size(raw)} on the GPU, which has room for {size(room)}"
-    is_large = choice == "auto" and raw > min(SMALL_BYTES, SMALL_SHARE * machine.usable_memory())
+    most_raw = min(MOST_RAW_BYTES, MOST_RAW_SHARE * machine.usable_memory())
+    is_large = choice == "auto" and raw > most_raw
     compressed = frozenset(
         name
         for name, part in layout.parts.items()
